@@ -1,0 +1,20 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void error_set(Error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+}
+
+void error_prefix(Error *error, const char *format, ...) {
+    Error cause = *error, context;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(context.message, sizeof context.message, format, arguments);
+    va_end(arguments);
+    error_set(error, "%s: %s", context.message, cause.message);
+}

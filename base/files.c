@@ -1,0 +1,106 @@
+#include "base/files.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void *file_read(const char *path, size_t limit, size_t *size, Error *error) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return FAIL_NULL(error, "%s: %s", path, strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        return FAIL_NULL(error, "%s: is %s", path, S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a file");
+    *size = (size_t)status.st_size;
+    if (*size > limit)
+        return FAIL_NULL(error, "%s: %zu bytes is over the limit of %zu for such a file", path, *size, limit);
+    FILE *file = fopen(path, "rbe");
+    char *bytes = file ? malloc(*size + 1) : NULL;
+    if (bytes && fread(bytes, 1, *size, file) == *size) {
+        bytes[*size] = 0;
+    } else {
+        error_set(error, "%s: %s", path, file && feof(file) ? "changed while it was read" : strerror(errno));
+        free(bytes);
+        bytes = NULL;
+    }
+    if (file)
+        fclose(file);
+    return bytes;
+}
+
+char *file_read_text(const char *path, size_t limit, Error *error) {
+    size_t size;
+    char *text = file_read(path, limit, &size, error);
+    if (text && strlen(text) != size) {
+        free(text);
+        return FAIL_NULL(error, "%s: is UTF-16 or binary, not UTF-8 text; save it as UTF-8", path);
+    }
+    if (text && text_starts_with(text, "\xEF\xBB\xBF"))
+        memmove(text, text + 3, size - 2);
+    return text;
+}
+
+bool file_write(const char *path, const void *bytes, size_t size, Error *error) {
+    char *temporary = text_format("%s.partial", path);
+    FILE *file = fopen(temporary, "wbe");
+    bool ok = file && fwrite(bytes, 1, size, file) == size && fflush(file) == 0 && fsync(fileno(file)) == 0;
+    int cause = errno;
+    if (file && (fclose(file) != 0 || (ok && rename(temporary, path) != 0)) && ok) {
+        ok = false;
+        cause = errno;
+    }
+    if (!ok)
+        unlink(temporary);
+    free(temporary);
+    return ok || FAIL(error, "%s: cannot be written: %s", path, strerror(cause));
+}
+
+bool file_exists(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+}
+
+bool folder_exists(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool folder_create(const char *path, Error *error) {
+    if (folder_exists(path))
+        return true;
+    char *parent = path_folder(path);
+    bool ok = strcmp(parent, path) == 0 || folder_create(parent, error);
+    free(parent);
+    if (!ok || mkdir(path, 0777) == 0)
+        return ok;
+    int cause = errno;
+    return folder_exists(path) || FAIL(error, "%s: cannot create the folder: %s", path, strerror(cause));
+}
+
+char *path_join(const char *folder, const char *name) {
+    if (name[0] == '/' || !folder[0] || strcmp(folder, ".") == 0)
+        return text_copy(name);
+    return text_format("%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_folder(const char *path) {
+    int length = (int)(path_name(path) - path);
+    return length ? text_format("%.*s", GREATER(length - 1, 1), path) : text_copy(".");
+}
+
+char *path_stem(const char *path) {
+    char *stem = text_copy(path_name(path)), *dot = strrchr(stem, '.');
+    if (dot && dot != stem)
+        *dot = 0;
+    return stem;
+}

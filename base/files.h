@@ -1,0 +1,24 @@
+#pragma once
+#include "base/error.h"
+
+#include <stddef.h>
+
+// A whole file of at most `limit` bytes, followed by a zero byte. The caller frees it.
+void *file_read(const char *path, size_t limit, size_t *size, Error *error);
+
+// The same for UTF-8 text: without its byte-order mark, and refused if it holds zero bytes.
+char *file_read_text(const char *path, size_t limit, Error *error);
+
+// Replaces the file in one step: a reader, or a crash, sees the old contents or the new.
+bool file_write(const char *path, const void *bytes, size_t size, Error *error);
+
+bool file_exists(const char *path);
+bool folder_exists(const char *path);
+bool folder_create(const char *path, Error *error); // with its parents
+
+// The caller frees these three.
+char *path_join(const char *folder, const char *name); // an absolute name, or a folder of ".", gives the name
+char *path_folder(const char *path);                   // "." if there is none
+char *path_stem(const char *path);                     // without folder and extension
+
+const char *path_name(const char *path);

@@ -1,0 +1,10 @@
+#pragma once
+
+// A line on stderr, clear of any progress bar.
+void log_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+// Redraws one line in place, on a terminal only; the next note or warning erases it.
+void log_progress(double fraction, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+double clock_seconds(void); // monotonic

@@ -1,0 +1,25 @@
+#pragma once
+#include <stddef.h>
+#include <stdlib.h>
+
+// For sizes that have been checked against a limit: these abort if memory runs out, and never return NULL.
+// Buffers that a user can make too large (arenas, decoded images) use malloc and report an Error.
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull, malloc)); // zeroed
+void *duplicate(const void *items, size_t count, size_t size) __attribute__((returns_nonnull, malloc));
+void *make_room(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
+
+#define NEW(type, count) ((type *)allocate(count, sizeof(type)))
+
+// Adds an item to an array that started as NULL and has only grown through APPEND.
+#define APPEND(items, count, ...)                                                                                      \
+    do {                                                                                                               \
+        (items) = make_room(items, count, sizeof *(items));                                                            \
+        (items)[count] = __VA_ARGS__;                                                                                  \
+        (count)++;                                                                                                     \
+    } while (0)
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+#define DIVIDE_UP(value, step) (((value) + (step)-1) / (step))
+#define ROUND_UP(value, step) (DIVIDE_UP(value, step) * (step))

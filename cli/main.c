@@ -1,0 +1,64 @@
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+#include <string.h>
+
+extern const Command command_slim __attribute__((weak)), command_train __attribute__((weak)),
+    command_prune __attribute__((weak)), command_finetune __attribute__((weak)), command_gradcam __attribute__((weak)),
+    command_eval __attribute__((weak)), command_detect __attribute__((weak)), command_check __attribute__((weak)),
+    command_anchors __attribute__((weak)), command_info __attribute__((weak)), command_bench __attribute__((weak)),
+    command_synth __attribute__((weak)), command_selftest __attribute__((weak));
+
+static const Command *const commands[] = {
+    &command_slim,  &command_train,  &command_prune,    &command_finetune, &command_gradcam,
+    &command_eval,  &command_detect, &command_check,    &command_anchors,  &command_info,
+    &command_bench, &command_synth,  &command_selftest,
+};
+
+enum { EXIT_USAGE = 2 };
+
+static void list_commands(FILE *stream) {
+    fputs("Espalier trains, prunes and explains YOLOv5 detectors.\n\nusage: espalier COMMAND [--help]\n\n", stream);
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (commands[i])
+            fprintf(stream, "  %-9s %-28s %s\n", commands[i]->name, commands[i]->arguments, commands[i]->summary);
+}
+
+static int run(const Command *command, int count, char **words) {
+    Parser parser = {.command = command->name,
+                     .usage = command->arguments,
+                     .summary = command->summary,
+                     .arguments = words,
+                     .argument_count = count};
+    Error error = {0};
+    bool ok = command->run(&parser, &error) || parser.helped;
+    if (ok && (fflush(stdout) != 0 || ferror(stdout)))
+        ok = FAIL(&error, "the results could not be written to stdout");
+    if (ok)
+        return EXIT_SUCCESS;
+    log_note("error: %s", error.message);
+    if (parser.misused)
+        log_note("See 'espalier %s --help'.", command->name);
+    return parser.misused ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+int main(int count, char **words) {
+    if (count < 2 || strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 || strcmp(words[1], "help") == 0) {
+        list_commands(count < 2 ? stderr : stdout);
+        return count < 2 ? EXIT_USAGE : EXIT_SUCCESS;
+    }
+    if (strcmp(words[1], "--version") == 0) {
+        puts("espalier " ESPALIER_VERSION);
+        return EXIT_SUCCESS;
+    }
+    const char *names[COUNT_OF(commands)];
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        names[i] = commands[i] ? commands[i]->name : "";
+        if (strcmp(words[1], names[i]) == 0)
+            return run(commands[i], count - 1, words + 1);
+    }
+    log_note("error: unknown command '%s'; did you mean %s?", words[1], text_nearest(words[1], names, COUNT_OF(names)));
+    return EXIT_USAGE;
+}

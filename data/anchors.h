@@ -1,0 +1,23 @@
+#pragma once
+#include "data/split.h"
+
+// Anchors are (width, height) pairs in pixels, with images scaled to a long side of `size`.
+typedef struct {
+    double best_possible_recall, mean_iou;
+} AnchorFit;
+
+// `ratio` is the loss's limit on side ratios (4).
+AnchorFit anchors_measure(const Subset *samples, int size, float ratio, const float *anchors, int count);
+
+// K-means and refinement; the result is sorted by area.
+bool anchors_cluster(const Subset *samples, int size, float ratio, uint64_t seed, float *anchors, int count,
+                     Error *error);
+
+typedef enum { ANCHORS_KMEANS, ANCHORS_AUTO, ANCHORS_KEEP } AnchorPolicy;
+
+// Applies the policy to `anchors`, in place, and logs what it decided.
+bool anchors_choose(AnchorPolicy policy, const Subset *samples, int size, float ratio, uint64_t seed, float *anchors,
+                    int count, Error *error);
+
+// Label sizes with the anchors over them, as a PNG.
+bool anchors_plot(const Subset *samples, int size, const float *anchors, int count, const char *path, Error *error);

@@ -1,0 +1,43 @@
+#pragma once
+#include "base/error.h"
+#include "base/image.h"
+
+typedef enum { SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST, SPLIT_NONE } Split;
+
+typedef struct {
+    Box box; // pixels of the upright image, inside it, with an area
+    int class_index;
+    bool difficult; // neither a miss nor a false alarm
+    bool crowd;     // COCO: any number of detections may fall inside it
+} Label;
+
+typedef struct {
+    char *path;        // opens from the current folder
+    char *name;        // relative to the data set, so it survives a move
+    int width, height; // upright
+    Label *labels;
+    int label_count;
+    Split split;
+} Sample;
+
+typedef struct {
+    char *root;      // the folder that holds the data, into which nothing may be written
+    Sample *samples; // sorted by name
+    int sample_count;
+    char **class_names;
+    int class_count;
+} Dataset;
+
+typedef struct {
+    bool decode_images; // decode every image, so that a broken one is found now; otherwise only read headers
+} DatasetOptions;
+
+// Reads a folder or a description file. Warnings are logged; any fault is an error that names its file.
+Dataset *dataset_open(const char *path, const DatasetOptions *options, Error *error);
+void dataset_free(Dataset *dataset);
+
+// Fails if `path` (which need not exist) lies inside the data set.
+bool dataset_check_output(const Dataset *dataset, const char *path, Error *error);
+
+// For each of the data set's classes, the index of the same name in `names`, or -1. The caller frees it.
+int *dataset_match_classes(const Dataset *dataset, char *const *names, int count);

@@ -1,0 +1,15 @@
+#pragma once
+#include "base/error.h"
+#include "base/image.h"
+
+// Boxes with their class names, and scores where these are not negative, drawn in place at a weight that suits the
+// image's size.
+void draw_detections(Image *image, const Detection *detections, int count, char *const *class_names);
+
+// Blends a heat map with values from 0 to 1 over the image, in place. `extent` is where the map's outer edges lie,
+// in the image's pixels; it may reach outside.
+void draw_heat(Image *image, const float *heat, int width, int height, Box extent);
+
+// A contact sheet of `count` RGB pictures of size x size, with their targets.
+bool draw_batch(const uint8_t *pixels, int count, int size, const Target *targets, int target_count,
+                char *const *class_names, const char *path, Error *error);

@@ -1,0 +1,42 @@
+// Plans augmented training batches over a bounded cache that threads fill ahead of use.
+#pragma once
+#include "base/composition.h"
+#include "data/split.h"
+
+#include <stddef.h>
+
+typedef struct {
+    float mosaic, mixup, flip_horizontal, flip_vertical; // probabilities
+    float scale, translate;                              // 0.5 scales by 0.5 to 1.5; 0.1 moves by a tenth of the size
+    float degrees, shear, perspective;
+    float hue, saturation, value;
+} Augmentation;
+
+typedef struct {
+    int size, batch;
+    uint64_t seed;
+    int threads;
+    size_t cache_bytes;
+    const int *class_map; // from the data's classes to the model's (-1 drops the label); NULL keeps them
+} LoaderOptions;
+
+// Valid until the loader's next call.
+typedef struct {
+    const Composition *compositions; // `batch` of them, each `size` x `size`
+    const Target *targets;           // ordered by image
+    int target_count;
+} Batch;
+
+typedef struct Loader Loader;
+
+Loader *loader_create(const Subset *samples, const LoaderOptions *options);
+void loader_free(Loader *loader);
+
+// Batches in an epoch. Every batch is full: the last is topped up with other samples.
+int loader_batch_count(const Loader *loader);
+
+// The most targets that one batch can hold under this augmentation.
+int loader_most_targets(const Loader *loader, const Augmentation *augmentation);
+
+// The result depends only on the seed and these arguments. Asking in order lets the threads decode ahead.
+bool loader_batch(Loader *loader, const Augmentation *augmentation, int epoch, int index, Batch *batch, Error *error);

@@ -1,0 +1,22 @@
+#pragma once
+#include "data/dataset.h"
+
+// Some of a data set's samples. The caller frees `indices`.
+typedef struct {
+    const Dataset *dataset;
+    int *indices;
+    int count;
+} Subset;
+
+Subset subset_of_split(const Dataset *dataset, Split split);
+Subset subset_of_all(const Dataset *dataset);
+
+const char *split_name(Split split); // "train", "val", "test"
+bool dataset_has_split(const Dataset *dataset, Split split);
+
+// Gives data that lacks a training or validation split a seeded one. Returns a record of it, as JSON text that the
+// caller frees, or NULL in `*record` if the data's own splits were complete.
+bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error);
+
+// Restores a recorded split, if the data lacks its own and the record is of this data. Says whether it did.
+bool split_restore(Dataset *dataset, const char *record);

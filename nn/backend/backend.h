@@ -1,0 +1,92 @@
+// What a device must provide to run a flat list of kernel calls. nn/graph/kinds.h says what each call computes.
+#pragma once
+#include "base/composition.h"
+#include "base/error.h"
+#include "nn/graph/kinds.h"
+#include "nn/graph/tensor.h"
+#include "nn/math/settings.h"
+
+typedef struct {
+    void *data; // device memory
+    Shape shape;
+    int stride; // elements from one row to the next: more than the channels in a slice of a wider tensor
+    Type type;
+} View;
+
+// Flat f32 buffers with one layout. A program that does not train has only the values.
+typedef enum {
+    STORE_VALUES,
+    STORE_GRADIENTS,   // of the last batch
+    STORE_ACCUMULATED, // since the last step
+    STORE_VELOCITY,
+    STORE_SQUARES, // AdamW's second moment; NULL for SGD
+    STORE_AVERAGE,
+    STORE_PENALTY, // how hard sparsity pushes each gamma and bias
+    STORE_COUNT
+} Store;
+
+// What the calls of one program share. The pointers are device memory.
+typedef struct {
+    float *stores[STORE_COUNT];
+    size_t group_ends[TRAINED_GROUPS], value_count; // multiples of PARAMETER_ALIGNMENT
+    Totals *totals;
+    Heads heads;
+    LossSettings loss;
+    DetectSettings detect;
+} Context;
+
+// Each parameter starts at a multiple of this many values; the gaps hold zeros.
+enum { PARAMETER_ALIGNMENT = 16 };
+
+typedef struct {
+    OpKind kind;
+    const char *name; // for profiles and errors
+    Attributes attributes;
+    int input_count, output_count;
+    View inputs[MOST_OPERANDS], outputs[MOST_OPERANDS]; // an output never overlaps an input
+    float *parameters[MOST_PARAMETERS];                 // in STORE_VALUES; NULL if absent
+    float *gradients[MOST_PARAMETERS];                  // in STORE_GRADIENTS; NULL if not wanted
+} Call;
+
+typedef struct Program Program;
+typedef struct Device Device;
+
+// Work takes effect in the order in which it is asked for, but only `download` and `wait` need wait for it.
+// Host memory that was passed in may be reused as soon as the function returns.
+struct Device {
+    char name[128];       // for people, with the instruction set or the card
+    Type precision;       // the fastest that it trains well in
+    int channel_multiple; // widths are padded to this
+    int inference_batch;  // images at a time, where latency does not matter
+    bool conv_activates;  // whether OP_CONV takes an activation
+    bool (*supports)(const Device *device, Type precision);
+    bool (*takes_row_stride)(OpKind kind); // for all its tensors
+    size_t (*free_bytes)(Device *device);
+
+    void *(*allocate)(Device *device, size_t size, Error *error); // zeroed, aligned to 256 bytes
+    void (*release)(Device *device, void *memory);
+    bool (*upload)(Device *device, void *target, const void *source, size_t size, Error *error);
+    bool (*download)(Device *device, void *target, const void *source, size_t size, Error *error);
+    bool (*wait)(Device *device, Error *error);
+
+    // Samples one composition for each image of `pixels` (u8, 3 channels, dense).
+    bool (*compose)(Device *device, const Composition *compositions, View pixels, Error *error);
+
+    // Copies what it needs of its arguments, and leaves tensors' and stores' contents undefined.
+    Program *(*compile)(Device *device, const Context *context, const Call *calls, int count, Error *error);
+    // Must follow each upload to STORE_VALUES, since a program may keep weights in a layout of its own.
+    bool (*load_weights)(Program *program, Error *error);
+    // Allocates nothing. If `seconds` is not NULL, each call's time is added to it.
+    bool (*run)(Program *program, double *seconds, Error *error);
+    void (*free_program)(Program *program);
+
+    void (*close)(Device *device);
+};
+
+// In nn/backend/cpu/. `instruction_set` is NULL for the best that this processor has. 0 threads means all cores.
+Device *cpu_open(int threads, const char *instruction_set, Error *error);
+// The names of those that this processor can run, best first, ended by NULL.
+const char *const *cpu_instruction_sets(void);
+
+// In nn/backend/reference/: plain loops in double precision, to test the others against. It supports every type.
+Device *reference_open(void);

@@ -1,0 +1,86 @@
+// Every kind of node, with what its kernel computes. This is the contract between the graph and the back ends.
+// Brackets mark optional operands. Tensors have the program's precision unless a type is named. Every output is
+// written whole, and parameter gradients are overwritten, not added to.
+#pragma once
+#include <stdbool.h>
+
+typedef enum {
+    // (pixels: u8, 3 channels) -> y = pixels / 255, with each `stride` x `stride` block of pixels gathered into one
+    // row, as (block row, block column, colour). Any further channels of y are zero.
+    OP_PIXELS,
+
+    // (x; weight [, bias]) -> y = activation(weight * x + bias). Weights are (filters, size, size, inputs).
+    // y is f32 if `precise` (f64 stays f64). The activation is linear unless the back end takes it.
+    OP_CONV,
+    // (dy; weight) -> dx
+    OP_CONV_INPUT_GRADIENT,
+    // (dy, x; weight [, bias]) -> nothing but the parameters' gradients
+    OP_CONV_WEIGHT_GRADIENT,
+
+    // (x [, residual]; gamma, beta, mean, variance) -> y = activation(gamma * normalised x + beta) + residual.
+    // With `batch_statistics`, x is normalised by its own mean and biased variance; a second output (f32, two rows:
+    // mean, and 1 / sqrt(variance + epsilon)) saves them; and the parameters mean and variance move towards the
+    // batch's (variance unbiased) by `momentum`, unless those are not finite.
+    OP_BATCHNORM,
+    // (x [, saved], dy...; gamma, beta, mean, variance) -> dx, for the sum of the 1 to 3 dy. `saved` is there with
+    // `batch_statistics`, and only then are gamma's and beta's gradients written (those that are not NULL).
+    OP_BATCHNORM_GRADIENT,
+
+    // (x [, residual]; [bias]) -> y = activation(x + bias) + residual
+    OP_ACTIVATION,
+    // (x, dy...; [bias]) -> dx, for the sum of the 1 to 3 dy. The bias is a folded one and gets no gradient.
+    OP_ACTIVATION_GRADIENT,
+
+    // (x...) -> their sum. With one input, a copy.
+    OP_ADD,
+
+    // Along channels. The alias pass turns both into views or copies, so no back end sees them.
+    OP_CONCAT,
+    OP_SPLIT,
+
+    // (x) -> y [, winner: u8, the row-major tap of the first maximum]. Padding never wins; `size` is at most 15.
+    OP_MAXPOOL,
+    // (dy, winner) -> dx
+    OP_MAXPOOL_GRADIENT,
+
+    // (x) -> y, nearest neighbour, by `stride`
+    OP_UPSAMPLE,
+    // (dy) -> dx
+    OP_UPSAMPLE_GRADIENT,
+
+    // (head: f32 for each level, targets: a TargetList) -> the gradient of each head, zero in padding channels.
+    // The gradient is of (box + object + class) * batch * totals->loss_scale; the three terms are added to `totals`.
+    OP_LOSS,
+
+    // (step: a StepSettings) -> nothing. Accumulates gradients and updates the stores: see nn/math/optimizer.h.
+    OP_OPTIMIZE,
+
+    // (head: f32 for each level) -> (detections: bytes of [batch][most_detections] Detection, best first, in input
+    // pixels and not clipped; counts: bytes of [batch] int). Equal scores go by (level, row, column, anchor, class).
+    OP_DETECT,
+
+    OP_KIND_COUNT
+} OpKind;
+
+typedef enum {
+    ACTIVATION_LINEAR,
+    ACTIVATION_SILU,
+    ACTIVATION_RELU,
+    ACTIVATION_LEAKY, // slope 0.1
+    ACTIVATION_HARDSWISH,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_COUNT
+} Activation;
+
+// A gradient node has its forward node's attributes.
+typedef struct {
+    int size, stride, pad;
+    Activation activation;
+    bool precise;
+    bool batch_statistics;
+    float epsilon, momentum;
+} Attributes;
+
+enum { MOST_OPERANDS = 8, MOST_PARAMETERS = 4, MOST_SUMMED_GRADIENTS = 3 };
+enum { CONV_WEIGHT, CONV_BIAS };
+enum { NORM_GAMMA, NORM_BETA, NORM_MEAN, NORM_VARIANCE };

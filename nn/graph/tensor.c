@@ -1,0 +1,53 @@
+#include "nn/graph/tensor.h"
+
+#include <stdint.h>
+#include <string.h>
+
+// Extended floating types are a GNU extension in C11.
+__extension__ typedef _Float16 Half;
+
+double type_load(Type type, const void *data, size_t index) {
+    switch (type) {
+    case TYPE_F32:
+        return ((const float *)data)[index];
+    case TYPE_F64:
+        return ((const double *)data)[index];
+    case TYPE_F16:
+        return ((const Half *)data)[index];
+    case TYPE_BF16: {
+        uint32_t bits = (uint32_t)((const uint16_t *)data)[index] << 16;
+        float value;
+        memcpy(&value, &bits, sizeof value);
+        return value;
+    }
+    default:
+        return ((const uint8_t *)data)[index];
+    }
+}
+
+void type_store(Type type, void *data, size_t index, double value) {
+    float single = (float)value;
+    uint32_t bits;
+    switch (type) {
+    case TYPE_F32:
+        ((float *)data)[index] = single;
+        break;
+    case TYPE_F64:
+        ((double *)data)[index] = value;
+        break;
+    case TYPE_F16:
+        ((Half *)data)[index] = (Half)single;
+        break;
+    case TYPE_BF16:
+        memcpy(&bits, &single, sizeof bits);
+        ((uint16_t *)data)[index] = single != single ? 0x7FC0 : (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+        break;
+    default:
+        ((uint8_t *)data)[index] = (uint8_t)value;
+    }
+}
+
+const char *type_name(Type type) {
+    static const char *const names[] = {"f32", "bf16", "f16", "f64", "u8"};
+    return names[type];
+}

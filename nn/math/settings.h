@@ -1,0 +1,65 @@
+// Plain settings and results that the host and the kernels of every device share.
+#pragma once
+#include "base/image.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MOST_LEVELS = 5, MOST_ANCHORS = 8, BOX_FIELDS = 5 };
+
+// A head's row holds, for each anchor, x, y, width, height, objectness and the classes; then perhaps padding.
+typedef struct {
+    int level_count, anchor_count, class_count;    // anchors for each level
+    int strides[MOST_LEVELS];                      // fine to coarse
+    float anchors[MOST_LEVELS * MOST_ANCHORS * 2]; // dense [level][anchor][width, height], in input pixels
+} Heads;
+
+// The gains are final: already scaled for the image size, the classes and the levels.
+typedef struct {
+    float box_gain, object_gain, class_gain;
+    float balance[MOST_LEVELS]; // of objectness
+    float anchor_ratio;
+} LossSettings;
+
+// Followed in memory by `count` Targets, ordered by image.
+typedef struct {
+    int count;
+    int padding[3];
+} TargetList;
+
+typedef struct {
+    float confidence, iou;
+    bool every_class;    // a candidate for each class that passes, not only the best
+    int most_candidates; // for each image; the best are kept
+    int most_detections;
+} DetectSettings;
+
+// Parameters lie in this order in every store. Those past the trained groups only have their average kept.
+typedef enum { GROUP_WEIGHTS, GROUP_GAMMAS, GROUP_BIASES, TRAINED_GROUPS } Group;
+
+typedef enum { OPTIMIZER_SGD, OPTIMIZER_ADAMW } Optimizer;
+
+typedef struct {
+    bool restart; // this batch's gradient replaces the accumulated one
+    bool apply;   // then take a step
+    Optimizer optimizer;
+    float rates[TRAINED_GROUPS];
+    float momentum;        // SGD's Nesterov momentum, or AdamW's first beta
+    float second_momentum; // AdamW
+    float corrections[2];  // AdamW: 1 - beta^steps, for each beta
+    float decay;           // of weights only
+    float clip;            // the largest norm of the accumulated gradient
+    float sparsity;        // times STORE_PENALTY times the sign, added to gammas' and biases' gradients after clipping
+    float average_decay;   // average = decay * average + (1 - decay) * value, after each step taken
+} StepSettings;
+
+// Kept on the device, so that no step waits for the host.
+typedef struct {
+    double losses[3]; // box, object, class: with their gains, summed over batches
+    int batches;
+    int skipped_steps;   // left out because the gradient was not finite
+    float gradient_norm; // at the last step, before clipping
+    float loss_scale;    // 1, unless `scale_patience` is set
+    int scale_patience;  // a skipped step halves the scale, and this many good ones in a row double it
+    int good_steps;
+} Totals;

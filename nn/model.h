@@ -1,0 +1,32 @@
+// A detector: everything that its file holds.
+#pragma once
+#include "nn/graph/cfg.h"
+#include "nn/graph/graph.h"
+
+typedef struct {
+    char *cfg;     // self-contained text that builds `graph`, pruned widths included
+    Graph graph;   // its `heads` hold the class count and the anchors in use, which may differ from the cfg's
+    float *values; // graph.value_count
+    char **class_names;
+    int size;    // the input's long side
+    char *split; // the record of a split that training made (see data/split.h), or NULL
+} Model;
+
+// Builds the graph, with all values zero. `class_names` may be NULL, for "0", "1" and so on.
+Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *error);
+Model *model_copy(const Model *model);
+void model_free(Model *model);
+
+// Seeded starting values, as in YOLOv5. A parameter's depend only on the seed and its name.
+void model_initialize(Model *model, uint64_t seed);
+
+// Fails, naming the nearest sizes that would do, unless `size` is a multiple of the largest stride.
+bool model_check_size(const Model *model, int size, Error *error);
+
+typedef struct {
+    size_t parameters; // without BN's running statistics
+    int channels;      // the sum of the BN widths
+    double gflops;     // one square image at the given size, two for each multiply-add
+} Summary;
+
+Summary model_summary(const Model *model, int size);
