@@ -2,14 +2,33 @@ VERSION := 0.1.0
 BUILD ?= build
 DNNL ?= 1
 CFLAGS ?= -O2 -g
-MAKEFLAGS += -j$(shell nproc)
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc) --no-print-directory
+endif
+
+# Packages come first, while this file is being read, because pkg-config is asked about them below.
+GOALS := $(or $(MAKECMDGOALS),all)
+DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
+PACKAGE_ACTION := $(if $(DRY_RUN),check,$(if $(filter demo test sanitize,$(GOALS)),install,check))
+PACKAGE_GROUPS = build $(if $(filter 0,$(DNNL)),,dnnl) $(if $(filter test sanitize,$(GOALS)),test)
+ifneq ($(GOALS),clean)
+$(shell CC='$(firstword $(CC))' scripts/packages.sh $(PACKAGE_ACTION) $(PACKAGE_GROUPS) >&2)
+ifneq ($(.SHELLSTATUS),0)
+$(error cannot build without these packages)
+endif
+endif
+
+# Debian prefers OpenBLAS's pthread build where both are installed, and its threads fight OpenMP's.
+OPENBLAS_FOLDER := $(wildcard /usr/lib/$(shell $(CC) -print-multiarch 2>/dev/null)/openblas-openmp)
+PKG_CONFIG := PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)$(OPENBLAS_FOLDER:%=:%/pkgconfig)' pkg-config
 
 MODULES := jansson libxml-2.0 libpng libjpeg libexif libwebp libtiff-4 stb yaml-0.1 libzip pangocairo openblas zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
 PREPROCESS := -std=c11 -D_GNU_SOURCE -DESPALIER_VERSION='"$(VERSION)"' -I. \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(MODULES)))
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(MODULES) 2>/dev/null))
 COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fopenmp -fno-math-errno -fno-trapping-math $(CFLAGS) -MMD -MP
-LIBRARIES := -Wl,--as-needed $(shell pkg-config --libs $(MODULES)) -fopenmp -lm
+LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null) -fopenmp -lm \
+	$(addprefix -Xlinker -rpath=,$(OPENBLAS_FOLDER))
 
 include nn/backend/cpu/cpu.mk
 
@@ -18,35 +37,56 @@ SOURCES := $(wildcard base/*.c data/*.c data/*/*.c nn/*.c nn/graph/*.c nn/ops/*.
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(CPU_OBJECTS)
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+PROGRAM_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
 
 .DEFAULT_GOAL := all
-.PHONY: all test clean
-.SECONDARY:
+.PHONY: all test sanitize lint clean FORCE
+.DELETE_ON_ERROR:
 
 all: $(BUILD)/espalier
 
+# Each of these files holds settings and is touched only when they change, so that what they affect is rebuilt.
+$(BUILD)/compile.settings: export SETTINGS := $(COMPILE)
+$(BUILD)/link.settings: export SETTINGS := $(OBJECTS) $(PROGRAM_OBJECTS) $(TEST_SUPPORT) $(LIBRARIES)
+$(BUILD)/compile.settings $(BUILD)/link.settings: FORCE
+	@mkdir -p $(@D)
+	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" > $@
+
+$(OBJECTS) $(PROGRAM_OBJECTS) $(TEST_SUPPORT) $(TESTS:=.o): $(BUILD)/compile.settings
+
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+	@echo "compile $<"
+	@$(COMPILE) -c $< -o $@
 
 $(BUILD)/core.a: $(OBJECTS)
-	@rm -f $@
-	@$(AR) qcsT $@ $^
-
 $(BUILD)/support.a: $(TEST_SUPPORT)
+$(BUILD)/core.a $(BUILD)/support.a: $(BUILD)/link.settings
 	@rm -f $@
-	@$(AR) qcsT $@ $^
+	@$(AR) qcsT $@ $(filter %.o,$^)
 
-$(BUILD)/espalier: $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c)) $(BUILD)/core.a
-	$(CC) $(CFLAGS) $^ $(LIBRARIES) -o $@
+$(BUILD)/espalier: $(PROGRAM_OBJECTS) $(BUILD)/core.a
+	@echo "link $@"
+	@$(CC) $(CFLAGS) $^ $(LIBRARIES) -o $@
 
-$(BUILD)/tests/test_%: $(BUILD)/tests/test_%.o $(BUILD)/support.a $(BUILD)/core.a
-	$(CC) $(CFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
+$(TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a
+	@$(CC) $(CFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
 
 test: all $(TESTS)
-	@for test in $(TESTS); do ESPALIER=$(BUILD)/espalier $$test || exit 1; done
+	@failed=; for test in $(TESTS); do ESPALIER=$(BUILD)/espalier $$test || failed="$$failed $$test"; done; \
+	if [ -n "$$failed" ]; then echo "Failed:$$failed" >&2; exit 1; fi
+
+sanitize: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0
+sanitize: export UBSAN_OPTIONS := print_stacktrace=1
+sanitize:
+	@$(MAKE) test BUILD=$(BUILD)-sanitize \
+		CFLAGS='-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+ifneq ($(filter lint,$(GOALS)),)
+include scripts/lint.mk
+endif
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-sanitize
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,24 @@
+# make lint [FILES="..."]: formatting, static analysis and the direction of includes. ruff and mypy come from PATH.
+FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
+LINT_C = $(filter %.c %.h %.cu %.cuh,$(FILES))
+LINT_PYTHON = $(filter %.py,$(FILES))
+LINT_SHELL = $(filter %.sh .ci/run,$(FILES))
+LINT_TIDY := $(addprefix tidy/,$(filter %.c,$(FILES)))
+
+.PHONY: lint-format lint-python lint-shell $(LINT_TIDY)
+lint: lint-format lint-python lint-shell $(LINT_TIDY)
+
+lint-format:
+	@$(if $(LINT_C),clang-format --dry-run --Werror $(LINT_C) && scripts/check_includes.sh $(LINT_C))
+
+lint-python:
+	@$(if $(LINT_PYTHON),ruff check -q $(LINT_PYTHON) && ruff format -q --diff $(LINT_PYTHON) && mypy $(LINT_PYTHON))
+
+lint-shell:
+	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+
+# The vector kernels are written once for all instruction sets, so one set is enough to analyse them.
+tidy/nn/backend/cpu/kernels/%: TIDY_FLAGS = -mavx2 -mfma -mf16c
+
+$(LINT_TIDY): tidy/%:
+	@clang-tidy --quiet $* -- $(PREPROCESS) -fopenmp -fno-caret-diagnostics $(TIDY_FLAGS)
