@@ -17,8 +17,9 @@ lint-python:
 lint-shell:
 	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
 
-# The vector kernels are written once for all instruction sets, so one set is enough to analyse them.
-tidy/nn/backend/cpu/kernels/%: TIDY_FLAGS = -mavx2 -mfma -mf16c
+# The vector kernels are written once for all instruction sets, so one set is enough to analyse them. This is the
+# one for which clang 14 also knows _Float16.
+TIDY_FLAGS := $(if $(filter x86_64,$(shell uname -m)),-march=sapphirerapids)
 
 $(LINT_TIDY): tidy/%:
 	@clang-tidy --quiet $* -- $(PREPROCESS) -fopenmp -fno-caret-diagnostics $(TIDY_FLAGS)
