@@ -1,19 +1,7 @@
 #pragma once
 #include "data/split.h"
-#include "nn/engine.h"
-
-typedef enum { PROTOCOL_COCO, PROTOCOL_YOLOV5, PROTOCOL_VOC } Protocol;
-
-typedef struct {
-    double precision, recall, f1, map50, map50_95;
-    int label_count;
-} Scores;
-
-typedef struct {
-    Scores all;
-    Scores *classes; // in the model's order; the caller frees it
-    int image_count;
-} Evaluation;
+#include "infer/detector.h"
+#include "infer/metrics.h"
 
 typedef struct {
     int size;
@@ -21,11 +9,17 @@ typedef struct {
     float confidence, iou; // 0.001 and 0.6 by default
     Protocol protocol;
     size_t cache_bytes; // of resized images, kept between runs
+    int threads;        // that decode images; 0 for as many as the network uses
+
+    // If set, it is given each image's detections, in no particular order of images.
+    void (*observe)(void *observer, const Sample *sample, Detections found);
+    void *observer;
 } EvaluatorOptions;
 
 EvaluatorOptions evaluator_defaults(int size, Type precision);
 
 // Scores one architecture on one subset, again and again: images and engines are kept. Classes are matched by name.
+// The model and the data set must outlive it.
 typedef struct Evaluator Evaluator;
 
 Evaluator *evaluator_create(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,

@@ -1,0 +1,33 @@
+// Finds objects in photos of any shape.
+#pragma once
+#include "infer/photo.h"
+#include "nn/engine.h"
+
+typedef struct {
+    int size; // the same as the photos were read at
+    Type precision;
+    DetectSettings settings;
+} DetectorOptions;
+
+// Confidence 0.25, NMS IoU 0.45, each box's best class only, and at most 1,000 detections.
+DetectorOptions detector_defaults(int size, Type precision);
+
+// Best first, in pixels of the photo and inside it. Borrowed until the next run of what made them.
+typedef struct {
+    const Detection *items;
+    int count;
+} Detections;
+
+typedef struct Detector Detector;
+
+// The model must outlive it.
+Detector *detector_create(Device *device, const Model *model, const DetectorOptions *options, Error *error);
+void detector_free(Detector *detector);
+
+// Later runs use these values, in the model's layout. They are borrowed until the next call.
+void detector_load(Detector *detector, const float *values);
+
+bool detector_run(Detector *detector, const Photo *photo, Detections *found, Error *error);
+
+// `count` photos with one input shape, on an engine for `batch` of them; `found` gets an entry for each.
+bool detector_run_batch(Detector *detector, const Photo *photos, int count, int batch, Detections *found, Error *error);

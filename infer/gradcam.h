@@ -1,0 +1,20 @@
+// Grad-CAM: where in a layer the evidence for some detections lies. The score that is explained is the sum of their
+// objectness x class probability. One picture for a whole photo takes photo_read (with the original), explainer_look,
+// explainer_map with no choice, and heatmap_write_picture.
+#pragma once
+#include "infer/detector.h"
+#include "infer/heatmap.h"
+
+typedef struct Explainer Explainer;
+
+// `layer` names a layer of the cfg; NULL explains each detection at the input of the head that made it.
+Explainer *explainer_create(Device *device, const Model *model, const DetectorOptions *options, const char *layer,
+                            Error *error);
+void explainer_free(Explainer *explainer);
+
+// Gives the same detections as a Detector.
+bool explainer_look(Explainer *explainer, const Photo *photo, Detections *found, Error *error);
+
+// Explains those of the last look's detections that `chosen` marks, or all if it is NULL. With none, the map is zero.
+// Maps from several heads' inputs are added up on the finest of their grids.
+bool explainer_map(Explainer *explainer, const bool *chosen, Heatmap *map, Error *error);

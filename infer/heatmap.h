@@ -1,0 +1,20 @@
+#pragma once
+#include "base/error.h"
+#include "infer/detector.h"
+
+typedef struct {
+    int width, height;
+    float *values;                   // rows, not negative and not scaled; the caller frees them
+    Box extent;                      // the grid's outer edges, in pixels of the photo: it covers the padding too
+    const char *layers[MOST_LEVELS]; // where it was taken; borrowed from the model
+    int layer_count;
+} Heatmap;
+
+float heatmap_peak(const Heatmap *map);
+
+// A copy of the photo under the map, scaled to its peak, and under the boxes. PNG or JPEG, by the path's extension.
+bool heatmap_write_picture(const Heatmap *map, const Image *photo, Detections boxes, char *const *class_names,
+                           const char *path, Error *error);
+
+// The values, as a NumPy file of float32 with shape (height, width).
+bool heatmap_write_array(const Heatmap *map, const char *path, Error *error);

@@ -1,0 +1,31 @@
+// Scores detections against labels. docs/inference.md defines the protocols.
+#pragma once
+#include "data/dataset.h"
+
+typedef enum { PROTOCOL_COCO, PROTOCOL_YOLOV5, PROTOCOL_VOC } Protocol;
+
+const char *protocol_name(Protocol protocol);
+
+typedef struct {
+    double precision, recall, f1, map50, map50_95;
+    int label_count; // without difficult objects and crowds
+} Scores;
+
+typedef struct {
+    Scores all;      // the mean over the classes that have labels
+    Scores *classes; // in the model's order; the caller frees it
+    int image_count;
+    Protocol protocol;
+    double confidence; // where the mean F1 peaks: precision, recall and F1 are read there
+} Evaluation;
+
+// Keeps eight bytes for each detection.
+typedef struct Tally Tally;
+
+Tally *tally_create(Protocol protocol, int class_count);
+void tally_free(Tally *tally);
+
+// One image. Detections come best first, with scores from 0 to 1; equal scores count in the order they were added.
+void tally_add(Tally *tally, const Detection *detections, int count, const Label *labels, int label_count);
+
+Evaluation tally_evaluate(Tally *tally);
