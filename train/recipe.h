@@ -1,0 +1,64 @@
+// Everything that decides what a training run learns, apart from its model and its data. docs/training.md has the keys.
+#pragma once
+#include "data/anchors.h"
+#include "data/loader.h"
+#include "nn/math/settings.h"
+
+typedef enum { CURVE_LINEAR, CURVE_COSINE } Curve;
+
+enum { SPARSITY_AUTO = -1, MOST_EPOCHS = 100000, MOST_BATCH = 4096, MOST_SIZE = 8192, FREEZE_SIZE = 1024 };
+
+typedef struct {
+    int epochs; // 0: sized from the data
+    int size;   // 0: the model's
+    int batch, seed;
+    int patience; // epochs without a better score before training stops; 0 never stops
+    AnchorPolicy anchors;
+    char freeze[FREEZE_SIZE]; // layer names and FIRST..LAST ranges, set apart by commas
+
+    Optimizer optimizer;
+    float rate, momentum, second_momentum, decay, clip;
+    int nominal_batch; // gradients are summed over about this many images
+    float average_decay, average_ramp;
+
+    Curve curve;
+    float final_rate; // as a share of `rate`
+    float warmup_epochs, warmup_momentum, warmup_bias_rate;
+    int warmup_batches; // at least
+
+    float box_gain, object_gain, class_gain, anchor_ratio; // for three levels, 640 pixels and 80 classes
+    float balance[MOST_LEVELS];
+
+    Augmentation augmentation;
+    float plain_share; // of the epochs, at the end, without mosaic and mixup
+
+    float sparsity;       // lambda, 0 or SPARSITY_AUTO
+    float sparsity_start; // the share of the epochs before `auto` starts to push
+    float ratio;          // of the channels, that `auto` pushes and `slim` cuts
+
+    // Stages that go on from a trained model: their shares of slim's epochs, and their factors on `rate`.
+    float sparse_share, sparse_rate, finetune_share, finetune_rate;
+} Recipe;
+
+Recipe recipe_defaults(void);
+
+// Changes the keys that the file has.
+bool recipe_read(Recipe *recipe, const char *path, Error *error);
+
+// Every key, as text that recipe_read turns into the same recipe. The caller frees it.
+char *recipe_print(const Recipe *recipe);
+
+// The first key in which they differ, or NULL.
+const char *recipe_difference(const Recipe *first, const Recipe *second);
+
+// A change of optimiser brings that optimiser's usual rates with it.
+void recipe_set_optimizer(Recipe *recipe, Optimizer optimizer);
+
+// "auto", or a lambda from 0 to 1.
+bool recipe_set_sparsity(Recipe *recipe, const char *text, Error *error);
+bool recipe_set_freeze(Recipe *recipe, const char *text, Error *error);
+
+// For going on from a model that is already trained on this data: a lower rate and a short warm-up.
+Recipe recipe_continued(const Recipe *recipe, float rate_factor);
+
+LossSettings recipe_loss(const Recipe *recipe, const Heads *heads, int size);
