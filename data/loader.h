@@ -1,22 +1,14 @@
 // Plans augmented training batches over a bounded cache that threads fill ahead of use.
 #pragma once
-#include "base/composition.h"
-#include "data/split.h"
+#include "data/augment.h"
 
 #include <stddef.h>
 
 typedef struct {
-    float mosaic, mixup, flip_horizontal, flip_vertical; // probabilities
-    float scale, translate;                              // 0.5 scales by 0.5 to 1.5; 0.1 moves by a tenth of the size
-    float degrees, shear, perspective;
-    float hue, saturation, value;
-} Augmentation;
-
-typedef struct {
     int size, batch;
     uint64_t seed;
-    int threads;
-    size_t cache_bytes;
+    int threads;          // that decode ahead; with none, the caller decodes
+    size_t cache_bytes;   // exceeded only by what the batch in use needs
     const int *class_map; // from the data's classes to the model's (-1 drops the label); NULL keeps them
 } LoaderOptions;
 
@@ -29,6 +21,7 @@ typedef struct {
 
 typedef struct Loader Loader;
 
+// Copies the subset and the class map. The data set must outlive the loader.
 Loader *loader_create(const Subset *samples, const LoaderOptions *options);
 void loader_free(Loader *loader);
 
