@@ -5,6 +5,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -33,12 +35,27 @@ void *file_read(const char *path, size_t limit, size_t *size, Error *error) {
     return bytes;
 }
 
+// Windows PowerShell's redirection and Notepad's "Unicode" write UTF-16 with a byte-order mark.
+static char *convert_utf16(char *bytes, size_t *size) {
+    size_t left = *size, room = 2 * left;
+    char *text = allocate(room + 1, 1), *from = bytes, *to = text;
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    bool ok = (intptr_t)converter != -1 && iconv(converter, &from, &left, &to, &room) != (size_t)-1;
+    if ((intptr_t)converter != -1)
+        iconv_close(converter);
+    free(ok ? bytes : text);
+    *size = ok ? (size_t)(to - text) : SIZE_MAX;
+    return ok ? text : bytes;
+}
+
 char *file_read_text(const char *path, size_t limit, Error *error) {
     size_t size;
     char *text = file_read(path, limit, &size, error);
+    if (text && (text_starts_with(text, "\xFF\xFE") || text_starts_with(text, "\xFE\xFF")))
+        text = convert_utf16(text, &size);
     if (text && strlen(text) != size) {
         free(text);
-        return FAIL_NULL(error, "%s: is UTF-16 or binary, not UTF-8 text; save it as UTF-8", path);
+        return FAIL_NULL(error, "%s: is not UTF-8 text; save it as UTF-8", path);
     }
     if (text && text_starts_with(text, "\xEF\xBB\xBF"))
         memmove(text, text + 3, size - 2);

@@ -6,7 +6,7 @@
 // A whole file of at most `limit` bytes, followed by a zero byte. The caller frees it.
 void *file_read(const char *path, size_t limit, size_t *size, Error *error);
 
-// The same for UTF-8 text: without its byte-order mark, and refused if it holds zero bytes.
+// The same for text, as UTF-8 without a byte-order mark. Marked UTF-16 is converted; zero bytes are refused.
 char *file_read_text(const char *path, size_t limit, Error *error);
 
 // Replaces the file in one step: a reader, or a crash, sees the old contents or the new.
