@@ -2,11 +2,24 @@
 #include "base/error.h"
 #include "base/image.h"
 
-// Uninitialised pixels.
+enum { IMAGE_MOST_PIXELS = 1 << 28, IMAGE_LONGEST_SIDE = 65500 };
+
+// Uninitialised pixels. Fails past the limits above.
 bool image_create(Image *image, int width, int height, Error *error);
 
 // The upright size, from the header alone.
 bool image_measure(const char *path, int *width, int *height, Error *error);
+
+// The same with the EXIF orientation: 1 if the pixels are stored upright, 5 to 8 if their sides are exchanged. With
+// `decode_pixels`, the whole file is read too, as cheaply as will find any damage. Thread-safe.
+typedef struct {
+    int width, height, orientation;
+} ImageHeader;
+
+bool image_inspect(const char *path, bool decode_pixels, ImageHeader *header, Error *error);
+
+// Moves a box from the stored pixels to the upright picture.
+Box box_turn_upright(Box box, const ImageHeader *header);
 
 // The upright picture. The format is known by content, and a cut-off file is an error. Thread-safe.
 bool image_read(const char *path, Image *image, Error *error);

@@ -1,0 +1,203 @@
+#include "data/codec.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/codecs/format.h"
+
+#include <errno.h>
+#include <libexif/exif-data.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool check_size(int64_t width, int64_t height, Error *error) {
+    if (width < 1 || height < 1)
+        return FAIL(error, "a picture of %ld x %ld has no pixels", (long)width, (long)height);
+    if (width > IMAGE_LONGEST_SIDE || height > IMAGE_LONGEST_SIDE || width * height > IMAGE_MOST_PIXELS)
+        return FAIL(error, "%ld x %ld is over the limit of %d megapixels and %d pixels a side; cut it into tiles",
+                    (long)width, (long)height, IMAGE_MOST_PIXELS / 1000000, IMAGE_LONGEST_SIDE);
+    return true;
+}
+
+bool image_create(Image *image, int width, int height, Error *error) {
+    *image = (Image){0};
+    if (!check_size(width, height, error))
+        return false;
+    size_t size = (size_t)width * height * 3;
+    *image = (Image){width, height, malloc(size + IMAGE_SLACK)};
+    if (!image->pixels)
+        return FAIL(error, "out of memory for a picture of %d x %d", width, height);
+    memset(image->pixels + size, 0, IMAGE_SLACK);
+    return true;
+}
+
+bool decoding_set_size(Decoding *decoding, int64_t width, int64_t height, Error *error) {
+    decoding->width = (int)width;
+    decoding->height = (int)height;
+    return check_size(width, height, error);
+}
+
+void decoding_read_exif(Decoding *decoding, const uint8_t *bytes, size_t size) {
+    static const uint8_t signature[6] = "Exif";
+    size_t missing = size >= sizeof signature && memcmp(bytes, signature, 4) == 0 ? 0 : sizeof signature;
+    uint8_t *block = allocate(sizeof signature + size, 1);
+    memcpy(block, signature, missing);
+    memcpy(block + missing, bytes, size);
+    ExifData *data = exif_data_new();
+    exif_data_unset_option(data, EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+    exif_data_load_data(data, block, (unsigned)(missing + size));
+    ExifEntry *entry = data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+    if (entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2) {
+        int value = exif_get_short(entry->data, exif_data_get_byte_order(data));
+        decoding->orientation = value >= 1 && value <= 8 ? value : 1;
+    }
+    exif_data_unref(data);
+    free(block);
+}
+
+static bool decode_by_content(Decoding *decoding, Error *error) {
+    char start[12] = {0};
+    if (fread(start, 1, sizeof start, decoding->file) == 0)
+        return FAIL(error, "the file is empty; copy it again from its source");
+    if (fseek(decoding->file, 0, SEEK_SET) != 0)
+        return FAIL(error, "%s", strerror(errno));
+    if (memcmp(start, "\xFF\xD8\xFF", 3) == 0)
+        return decode_jpeg(decoding, error);
+    if (memcmp(start, "\x89PNG", 4) == 0)
+        return decode_png(decoding, error);
+    if (memcmp(start, "BM", 2) == 0)
+        return decode_bmp(decoding, error);
+    if (memcmp(start, "II", 2) == 0 || memcmp(start, "MM\0", 3) == 0)
+        return decode_tiff(decoding, error);
+    if (memcmp(start, "RIFF", 4) == 0 && memcmp(start + 8, "WEBP", 4) == 0)
+        return decode_webp(decoding, error);
+    return FAIL(error, "is not a JPEG, PNG, BMP, TIFF or WebP image; convert it to one of these");
+}
+
+static bool decode(Decoding *decoding, Error *error) {
+    decoding->orientation = decoding->reduction = 1;
+    struct stat status;
+    if (stat(decoding->path, &status) == 0 && !S_ISREG(status.st_mode))
+        return FAIL(error, "%s: is not an image file", decoding->path);
+    decoding->file = fopen(decoding->path, "rbe");
+    if (!decoding->file)
+        return FAIL(error, "%s: %s", decoding->path, strerror(errno));
+    bool ok = decode_by_content(decoding, error);
+    fclose(decoding->file);
+    if (!ok) {
+        free(decoding->image.pixels);
+        error_prefix(error, "%s", decoding->path);
+    }
+    return ok;
+}
+
+// An orientation says how to get the upright picture: exchange the axes, then mirror them.
+typedef struct {
+    bool exchange, mirror_x, mirror_y;
+} Turn;
+
+static Turn turn_of(int orientation) {
+    static const Turn turns[] = {{0, 0, 0}, {0, 1, 0}, {0, 1, 1}, {0, 0, 1},
+                                 {1, 0, 0}, {1, 1, 0}, {1, 1, 1}, {1, 0, 1}};
+    return turns[orientation - 1];
+}
+
+Box box_turn_upright(Box box, const ImageHeader *header) {
+    Turn turn = turn_of(header->orientation);
+    float width = (float)header->width, height = (float)header->height;
+    if (turn.exchange)
+        box = (Box){box.top, box.left, box.bottom, box.right};
+    if (turn.mirror_x)
+        box = (Box){width - box.right, box.top, width - box.left, box.bottom};
+    if (turn.mirror_y)
+        box = (Box){box.left, height - box.bottom, box.right, height - box.top};
+    return box;
+}
+
+// Takes over `stored`.
+static bool turn_upright(Image stored, int orientation, Image *image, Error *error) {
+    *image = stored;
+    if (orientation == 1)
+        return true;
+    Turn turn = turn_of(orientation);
+    int width = turn.exchange ? stored.height : stored.width, height = turn.exchange ? stored.width : stored.height;
+    bool ok = image_create(image, width, height, error);
+    size_t across = turn.exchange ? stored.width : 1, down = turn.exchange ? 1 : stored.width;
+    for (int y = 0; ok && y < height; y++)
+        for (int x = 0; x < width; x++) {
+            size_t from = (turn.mirror_x ? width - 1 - x : x) * across + (turn.mirror_y ? height - 1 - y : y) * down;
+            memcpy(image->pixels + ((size_t)y * width + x) * 3, stored.pixels + from * 3, 3);
+        }
+    free(stored.pixels);
+    return ok;
+}
+
+bool image_inspect(const char *path, bool decode_pixels, ImageHeader *header, Error *error) {
+    Decoding decoding = {.path = path, .header_only = !decode_pixels, .wanted_width = 1, .wanted_height = 1};
+    if (!decode(&decoding, error))
+        return false;
+    free(decoding.image.pixels);
+    bool exchange = turn_of(decoding.orientation).exchange;
+    *header = (ImageHeader){exchange ? decoding.height : decoding.width, exchange ? decoding.width : decoding.height,
+                            decoding.orientation};
+    return true;
+}
+
+bool image_measure(const char *path, int *width, int *height, Error *error) {
+    ImageHeader header = {0};
+    bool ok = image_inspect(path, false, &header, error);
+    *width = header.width;
+    *height = header.height;
+    return ok;
+}
+
+bool image_read(const char *path, Image *image, Error *error) {
+    *image = (Image){0};
+    Decoding decoding = {.path = path};
+    return decode(&decoding, error) && turn_upright(decoding.image, decoding.orientation, image, error);
+}
+
+bool image_read_resized(const char *path, int width, int height, Resize method, Image *image, Error *error) {
+    *image = (Image){0};
+    Decoding decoding = {.path = path, .wanted_width = width, .wanted_height = height};
+    if (!check_size(width, height, error) || !decode(&decoding, error))
+        return false;
+    // Resizing comes before turning, which then has fewer pixels to move.
+    bool exchange = turn_of(decoding.orientation).exchange, ok = true;
+    int columns = exchange ? height : width, rows = exchange ? width : height;
+    double right = (double)decoding.width / decoding.reduction, bottom = (double)decoding.height / decoding.reduction;
+    Image stored = decoding.image;
+    if (right != columns || bottom != rows) {
+        ok = resize_part(&decoding.image, right, bottom, columns, rows, method, &stored, error);
+        free(decoding.image.pixels);
+    }
+    return ok && turn_upright(stored, decoding.orientation, image, error);
+}
+
+bool image_write(const char *path, const Image *image, Error *error) {
+    bool png = text_ends_with(path, ".png");
+    if (!png && !text_ends_with(path, ".jpg") && !text_ends_with(path, ".jpeg"))
+        return FAIL(error, "%s: pictures are written as .png or .jpg; name it so", path);
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&bytes, &size);
+    if (!stream)
+        return FAIL(error, "%s: %s", path, strerror(errno));
+    bool ok = png ? encode_png(image, stream, error) : encode_jpeg(image, stream, error);
+    if (fclose(stream) != 0)
+        ok = FAIL(error, "%s", strerror(errno));
+    if (!ok)
+        error_prefix(error, "%s", path);
+    ok = ok && file_write(path, bytes, size, error);
+    free(bytes);
+    return ok;
+}
+
+bool image_is_named(const char *path) {
+    static const char *const extensions[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo",
+                                             ".png", ".bmp",  ".tif", ".tiff", ".webp"};
+    for (int i = 0; i < COUNT_OF(extensions); i++)
+        if (text_ends_with(path, extensions[i]))
+            return true;
+    return false;
+}

@@ -1,0 +1,38 @@
+// What data/codec.c asks of each image format. Errors here leave the file's name to the caller.
+#pragma once
+#include "data/codec.h"
+
+#include <stdio.h>
+
+typedef struct {
+    const char *path;
+    FILE *file;                      // at its start
+    bool header_only;                // leave `image` empty
+    int wanted_width, wanted_height; // upright; a decoder may shrink the picture as far as this, unless it is zero
+
+    int width, height, orientation; // as stored
+    int reduction;                  // a side of `image` is the stored side over this, rounded up
+    Image image;                    // not yet turned; the caller frees it, also after a failure
+} Decoding;
+
+bool decode_jpeg(Decoding *decoding, Error *error);
+bool decode_png(Decoding *decoding, Error *error);
+bool decode_bmp(Decoding *decoding, Error *error);
+bool decode_tiff(Decoding *decoding, Error *error);
+bool decode_webp(Decoding *decoding, Error *error);
+
+bool encode_jpeg(const Image *image, FILE *stream, Error *error);
+bool encode_png(const Image *image, FILE *stream, Error *error);
+
+// Records the stored size, unless it is past the limits.
+bool decoding_set_size(Decoding *decoding, int64_t width, int64_t height, Error *error);
+
+// Records the orientation from an EXIF block, with or without its "Exif" signature.
+void decoding_read_exif(Decoding *decoding, const uint8_t *bytes, size_t size);
+
+// Resizes the part of `source` from its corner to (`right`, `bottom`), which may lie inside its last pixel.
+bool resize_part(const Image *source, double right, double bottom, int width, int height, Resize method, Image *image,
+                 Error *error);
+
+#define CUT_OFF "the image is cut off; copy it again from its source"
+#define DAMAGED(format) "the " format " image cannot be decoded (%s); copy or export it again"

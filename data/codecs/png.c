@@ -1,0 +1,64 @@
+#include "data/codecs/format.h"
+
+#include <png.h>
+
+static void on_error(png_structp codec, const char *cause) {
+    FILE *file = png_get_io_ptr(codec);
+    if (file && feof(file))
+        error_set(png_get_error_ptr(codec), CUT_OFF);
+    else
+        error_set(png_get_error_ptr(codec), DAMAGED("PNG"), cause);
+    png_longjmp(codec, 1);
+}
+
+static void on_warning(png_structp codec, const char *cause) {
+    (void)codec;
+    (void)cause;
+}
+
+// Not libpng's simplified reader, which takes 16-bit samples for linear light and brightens them.
+static bool read_pixels(png_structp codec, png_infop info, Decoding *decoding, Error *error) {
+    png_set_expand(codec);
+    png_set_scale_16(codec);
+    png_set_strip_alpha(codec);
+    png_set_gray_to_rgb(codec);
+    int passes = png_set_interlace_handling(codec);
+    png_read_update_info(codec, info);
+    if (!image_create(&decoding->image, decoding->width, decoding->height, error))
+        return false;
+    for (int pass = 0; pass < passes; pass++)
+        for (int y = 0; y < decoding->height; y++)
+            png_read_row(codec, decoding->image.pixels + (size_t)y * decoding->width * 3, NULL);
+    return true;
+}
+
+static bool read_file(png_structp codec, png_infop info, Decoding *decoding, Error *error) {
+    if (setjmp(png_jmpbuf(codec)))
+        return false;
+    png_init_io(codec, decoding->file);
+    png_read_info(codec, info);
+    png_bytep exif;
+    png_uint_32 size;
+    if (png_get_eXIf_1(codec, info, &size, &exif))
+        decoding_read_exif(decoding, exif, size);
+    return decoding_set_size(decoding, png_get_image_width(codec, info), png_get_image_height(codec, info), error) &&
+           (decoding->header_only || read_pixels(codec, info, decoding, error));
+}
+
+bool decode_png(Decoding *decoding, Error *error) {
+    png_structp codec = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, on_warning);
+    png_infop info = png_create_info_struct(codec);
+    bool ok = info ? read_file(codec, info, decoding, error) : FAIL(error, "out of memory");
+    png_destroy_read_struct(&codec, &info, NULL);
+    return ok;
+}
+
+bool encode_png(const Image *image, FILE *stream, Error *error) {
+    png_image description = {.version = PNG_IMAGE_VERSION,
+                             .width = (png_uint_32)image->width,
+                             .height = (png_uint_32)image->height,
+                             .format = PNG_FORMAT_RGB,
+                             .flags = PNG_IMAGE_FLAG_FAST};
+    return png_image_write_to_stdio(&description, stream, 0, image->pixels, 0, NULL) ||
+           FAIL(error, "%s", description.message);
+}
