@@ -1,0 +1,7 @@
+// The MODEL|CFG argument.
+#pragma once
+#include "nn/model.h"
+
+// A path that ends in .cfg is built for `class_count` classes (0 means 80) and given the starting values of seed 0.
+// Any other is read as a model, whose own class count must match unless `class_count` is 0.
+Model *open_model_or_cfg(const char *path, int class_count, Error *error);
