@@ -16,5 +16,5 @@ typedef struct {
     int series_count;
 } Plot;
 
-// PNG or SVG, by the path's extension.
+// PNG or SVG, by the path's extension. Texts are plain, and may be NULL. Points that are not finite are left out.
 bool plot_write(const Plot *plot, const char *path, Error *error);

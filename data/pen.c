@@ -1,0 +1,46 @@
+#include "data/pen.h"
+
+void pen_ink(cairo_t *cairo, Ink ink, double opacity) {
+    cairo_set_source_rgba(cairo, (ink >> 16) / 255.0, (ink >> 8 & 255) / 255.0, (ink & 255) / 255.0, opacity);
+}
+
+// Pictures are viewed at any zoom, so glyphs are not fitted to one screen's pixels and subpixels.
+static void set_font(PangoLayout *layout, double size, bool bold) {
+    cairo_font_options_t *options = cairo_font_options_create();
+    cairo_font_options_set_antialias(options, CAIRO_ANTIALIAS_GRAY);
+    cairo_font_options_set_hint_metrics(options, CAIRO_HINT_METRICS_OFF);
+    pango_cairo_context_set_font_options(pango_layout_get_context(layout), options);
+    pango_context_set_round_glyph_positions(pango_layout_get_context(layout), false);
+    cairo_font_options_destroy(options);
+
+    PangoFontDescription *font = pango_font_description_from_string(bold ? "sans-serif bold" : "sans-serif");
+    pango_font_description_set_absolute_size(font, size * PANGO_SCALE);
+    pango_layout_set_font_description(layout, font);
+    pango_font_description_free(font);
+}
+
+Caption caption_create(cairo_t *cairo, const char *text, double size, bool bold, double room) {
+    PangoLayout *layout = pango_cairo_create_layout(cairo);
+    set_font(layout, size, bold);
+    char *valid = g_utf8_make_valid(text, -1);
+    pango_layout_set_text(layout, valid, -1);
+    g_free(valid);
+    pango_layout_set_single_paragraph_mode(layout, true);
+    pango_layout_set_auto_dir(layout, false); // keeps right-to-left text at the layout's left edge
+    pango_layout_set_ellipsize(layout, PANGO_ELLIPSIZE_MIDDLE);
+    pango_layout_set_width(layout, pango_units_from_double(room));
+    int width, height;
+    pango_layout_get_size(layout, &width, &height);
+    return (Caption){layout, pango_units_to_double(width), pango_units_to_double(height)};
+}
+
+void caption_show(cairo_t *cairo, const Caption *caption, double left, double top) {
+    cairo_move_to(cairo, left, top);
+    pango_cairo_update_layout(cairo, caption->layout);
+    pango_cairo_show_layout(cairo, caption->layout);
+    cairo_new_path(cairo);
+}
+
+void caption_free(Caption *caption) {
+    g_object_unref(caption->layout);
+}
