@@ -3,7 +3,9 @@
 
 // Anchors are (width, height) pairs in pixels, with images scaled to a long side of `size`.
 typedef struct {
-    double best_possible_recall, mean_iou;
+    double best_possible_recall; // the share of labels that the loss can match, with scales jittered by a tenth
+    double mean_iou;             // of each label with its best anchor, both centred
+    int label_count;
 } AnchorFit;
 
 // `ratio` is the loss's limit on side ratios (4).
@@ -16,6 +18,7 @@ bool anchors_cluster(const Subset *samples, int size, float ratio, uint64_t seed
 typedef enum { ANCHORS_KMEANS, ANCHORS_AUTO, ANCHORS_KEEP } AnchorPolicy;
 
 // Applies the policy to `anchors`, in place, and logs what it decided.
+// With too few labels to cluster it warns and keeps them; with none it fails.
 bool anchors_choose(AnchorPolicy policy, const Subset *samples, int size, float ratio, uint64_t seed, float *anchors,
                     int count, Error *error);
 

@@ -11,6 +11,16 @@ typedef struct {
     float hue, saturation, value;
 } Augmentation;
 
+// YOLOv5's.
+#define DEFAULT_AUGMENTATION                                                                                           \
+    ((Augmentation){.mosaic = 1,                                                                                       \
+                    .flip_horizontal = 0.5f,                                                                           \
+                    .scale = 0.5f,                                                                                     \
+                    .translate = 0.1f,                                                                                 \
+                    .hue = 0.015f,                                                                                     \
+                    .saturation = 0.7f,                                                                                \
+                    .value = 0.4f})
+
 typedef struct {
     const Subset *samples;
     const int *class_map; // from the data's classes to the model's (-1 drops the label); NULL keeps them
