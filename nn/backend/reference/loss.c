@@ -1,0 +1,202 @@
+// The YOLOv5 loss. The box term is differentiated by dual numbers, so no derivative of it is written by hand.
+#include "base/memory.h"
+#include "nn/backend/reference/reference.h"
+
+static const double EPSILON = 1e-7;
+
+enum { BOX_LOGITS = 4, OBJECTNESS = 4 };
+enum { TERM_BOX, TERM_OBJECT, TERM_CLASS };
+
+// A value, and its slope along each of a box's logits.
+typedef struct {
+    double value, slopes[BOX_LOGITS];
+} Dual;
+
+static Dual constant(double value) {
+    return (Dual){value, {0}};
+}
+
+// The chain rule, for a function of a and b with these partial derivatives.
+static Dual chain(double value, Dual a, double by_a, Dual b, double by_b) {
+    Dual result = constant(value);
+    for (int i = 0; i < BOX_LOGITS; i++)
+        result.slopes[i] = by_a * a.slopes[i] + by_b * b.slopes[i];
+    return result;
+}
+
+static Dual plus(Dual a, Dual b) {
+    return chain(a.value + b.value, a, 1, b, 1);
+}
+
+static Dual minus(Dual a, Dual b) {
+    return chain(a.value - b.value, a, 1, b, -1);
+}
+
+static Dual times(Dual a, Dual b) {
+    return chain(a.value * b.value, a, b.value, b, a.value);
+}
+
+static Dual over(Dual a, Dual b) {
+    return chain(a.value / b.value, a, 1 / b.value, b, -a.value / (b.value * b.value));
+}
+
+static Dual squared(Dual a) {
+    return times(a, a);
+}
+
+static Dual arctangent(Dual a) {
+    return chain(atan(a.value), a, 1 / (1 + a.value * a.value), a, 0);
+}
+
+static Dual lesser(Dual a, Dual b) {
+    return a.value < b.value ? a : b;
+}
+
+static Dual greater(Dual a, Dual b) {
+    return a.value > b.value ? a : b;
+}
+
+// Pairs are (horizontal, vertical), in cells of the level.
+typedef struct {
+    size_t row;
+    int first_channel, class_index;
+    double centre[2], size[2], anchor[2]; // the centre is from the corner of the matched cell
+} Match;
+
+typedef struct {
+    Dual distance_iou, aspect; // CIoU is distance_iou - alpha * aspect
+    double alpha;
+} Fit;
+
+static Dual doubled_sigmoid(View head, const Match *match, int logit) {
+    double gate = logistic(view_get(head, match->row, match->first_channel + logit));
+    Dual result = constant(2 * gate);
+    result.slopes[logit] = 2 * gate * (1 - gate);
+    return result;
+}
+
+static Fit fit_of(View head, const Match *match) {
+    Dual size[2], overlap = constant(1), diagonal = constant(EPSILON), distance = constant(0);
+    for (int axis = 0; axis < 2; axis++) {
+        Dual centre = minus(doubled_sigmoid(head, match, axis), constant(0.5));
+        size[axis] = times(squared(doubled_sigmoid(head, match, 2 + axis)), constant(match->anchor[axis]));
+        Dual half = times(size[axis], constant(0.5)), low = minus(centre, half), high = plus(centre, half);
+        Dual label_low = constant(match->centre[axis] - match->size[axis] / 2);
+        Dual label_high = constant(match->centre[axis] + match->size[axis] / 2);
+        overlap = times(overlap, greater(minus(lesser(high, label_high), greater(low, label_low)), constant(0)));
+        diagonal = plus(diagonal, squared(minus(greater(high, label_high), lesser(low, label_low))));
+        distance = plus(distance, squared(minus(centre, constant(match->centre[axis]))));
+    }
+    Dual areas = plus(times(size[0], size[1]), constant(match->size[0] * match->size[1] + EPSILON));
+    Dual iou = over(overlap, minus(areas, overlap));
+    Dual angle = minus(arctangent(over(size[0], size[1])), constant(atan(match->size[0] / match->size[1])));
+    Dual aspect = times(squared(angle), constant(4 / (M_PI * M_PI)));
+    return (Fit){minus(iou, over(distance, diagonal)), aspect, aspect.value / (aspect.value - iou.value + 1 + EPSILON)};
+}
+
+static Dual ciou(Fit fit, double alpha) {
+    return minus(fit.distance_iou, times(constant(alpha), fit.aspect));
+}
+
+// Whether `target` takes this anchor in the cell towards `step`, whose parts are -1, 0 or 1.
+static bool find_match(const Context *context, int level, Shape grid, Target target, int anchor, const int *step,
+                       Match *match) {
+    const Heads *heads = &context->heads;
+    double stride = heads->strides[level];
+    double low[] = {target.box.left, target.box.top}, high[] = {target.box.right, target.box.bottom};
+    int sides[] = {grid.width, grid.height}, cell[2];
+    for (int axis = 0; axis < 2; axis++) {
+        double centre = (low[axis] + high[axis]) / 2 / stride;
+        match->size[axis] = (high[axis] - low[axis]) / stride;
+        match->anchor[axis] = heads->anchors[(level * heads->anchor_count + anchor) * 2 + axis] / stride;
+        double limit = context->loss.anchor_ratio, from_edge = step[axis] < 0 ? centre : sides[axis] - centre;
+        if (!(match->size[axis] < limit * match->anchor[axis] && match->anchor[axis] < limit * match->size[axis]))
+            return false;
+        if (step[axis] && !(fmod(from_edge, 1) < 0.5 && from_edge > 1))
+            return false;
+        cell[axis] = (int)fmin(fmax(floor(centre + 0.5 * step[axis]), 0), sides[axis] - 1);
+        match->centre[axis] = centre - cell[axis];
+    }
+    match->row = row_at(grid, target.image, cell[1], cell[0]);
+    match->first_channel = anchor * (BOX_FIELDS + heads->class_count);
+    match->class_index = target.class_index;
+    return true;
+}
+
+// In the order in which they overwrite each other's objectness targets.
+static Match *find_matches(const Context *context, int level, Shape grid, const TargetList *list, int *count) {
+    static const int steps[][2] = {{0, 0}, {-1, 0}, {0, -1}, {1, 0}, {0, 1}};
+    const Target *targets = (const Target *)(list + 1);
+    Match *matches = NULL, match;
+    for (int step = 0; step < COUNT_OF(steps); step++)
+        for (int anchor = 0; anchor < context->heads.anchor_count; anchor++)
+            for (int i = 0; i < list->count; i++)
+                if (find_match(context, level, grid, targets[i], anchor, steps[step], &match))
+                    APPEND(matches, *count, match);
+    return matches;
+}
+
+typedef struct {
+    const Context *context;
+    View head, held;
+    double *gradient, *object_targets; // both dense, in the head's shape
+} Level;
+
+static void add_cross_entropy(Level *level, int term, double weight, size_t row, int channel, double target) {
+    double logit = view_get(level->head, row, channel), softplus = fmax(logit, 0) + log1p(exp(-fabs(logit)));
+    level->context->totals->losses[term] += weight * (softplus - target * logit);
+    level->gradient[row * level->head.shape.channels + channel] += weight * (logistic(logit) - target);
+}
+
+static void add_match(Level *level, const Match *match, int match_count) {
+    const Context *context = level->context;
+    size_t first = match->row * level->head.shape.channels + match->first_channel;
+    Fit held = fit_of(level->held, match);
+    Dual score = ciou(fit_of(level->head, match), held.alpha);
+    double weight = (double)context->loss.box_gain / match_count;
+    context->totals->losses[TERM_BOX] += weight * (1 - score.value);
+    for (int i = 0; i < BOX_LOGITS; i++)
+        level->gradient[first + i] -= weight * score.slopes[i];
+    level->object_targets[first + OBJECTNESS] = fmax(ciou(held, held.alpha).value, 0);
+
+    int classes = context->heads.class_count;
+    for (int i = 0; classes > 1 && i < classes; i++)
+        add_cross_entropy(level, TERM_CLASS, (double)context->loss.class_gain / match_count / classes, match->row,
+                          match->first_channel + BOX_FIELDS + i, i == match->class_index);
+}
+
+static void add_objectness(Level *level, double gain) {
+    const Heads *heads = &level->context->heads;
+    Shape shape = level->head.shape;
+    for (size_t row = 0; row < shape_rows(shape); row++)
+        for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
+            int channel = anchor * (BOX_FIELDS + heads->class_count) + OBJECTNESS;
+            add_cross_entropy(level, TERM_OBJECT, gain / (double)shape_rows(shape) / heads->anchor_count, row, channel,
+                              level->object_targets[row * shape.channels + channel]);
+        }
+}
+
+void reference_loss_holding(const Context *context, const Call *call, const View *held) {
+    const TargetList *targets = call->inputs[context->heads.level_count].data;
+    for (int index = 0; index < context->heads.level_count; index++) {
+        Shape shape = call->inputs[index].shape;
+        size_t size = shape_count(shape);
+        Level level = {context, call->inputs[index], held[index], NEW(double, size), NEW(double, size)};
+        int count = 0;
+        Match *matches = find_matches(context, index, shape, targets, &count);
+        for (int i = 0; i < count; i++)
+            add_match(&level, &matches[i], count);
+        add_objectness(&level, (double)context->loss.object_gain * context->loss.balance[index]);
+        for (size_t i = 0; i < size; i++)
+            level.gradient[i] *= shape.batch * (double)context->totals->loss_scale;
+        view_write(call->outputs[index], level.gradient);
+        free(matches);
+        free(level.gradient);
+        free(level.object_targets);
+    }
+    context->totals->batches++;
+}
+
+void reference_loss(const Context *context, const Call *call) {
+    reference_loss_holding(context, call, call->inputs);
+}
