@@ -55,7 +55,8 @@ static Box place_tag(const Overlay *overlay, Box box, float width, float height,
 
 static Caption tag_caption(cairo_t *cairo, const Overlay *overlay, const Detection *detection) {
     const char *name = overlay->class_names[detection->class_index];
-    char *text = detection->score < 0 ? text_copy(name) : text_format("%s %.2f", name, detection->score);
+    // The name is isolated, or a right-to-left one would take the score to its other side.
+    char *text = detection->score < 0 ? text_copy(name) : text_format("\u2068%s\u2069 %.2f", name, detection->score);
     Caption caption = caption_create(cairo, text, overlay->text_size, false, 20 * overlay->text_size);
     free(text);
     return caption;

@@ -1,5 +1,9 @@
 #include "data/pen.h"
 
+#include "base/log.h"
+
+#include <stdatomic.h>
+
 void pen_ink(cairo_t *cairo, Ink ink, double opacity) {
     cairo_set_source_rgba(cairo, (ink >> 16) / 255.0, (ink >> 8 & 255) / 255.0, (ink & 255) / 255.0, opacity);
 }
@@ -19,6 +23,13 @@ static void set_font(PangoLayout *layout, double size, bool bold) {
     pango_font_description_free(font);
 }
 
+static void warn_of_missing_letters(PangoLayout *layout) {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (pango_layout_get_unknown_glyphs_count(layout) > 0 && !atomic_flag_test_and_set(&warned))
+        log_warning("no installed font has all the letters of '%s'; install one, such as fonts-noto-cjk or "
+                    "fonts-noto-core", pango_layout_get_text(layout));
+}
+
 Caption caption_create(cairo_t *cairo, const char *text, double size, bool bold, double room) {
     PangoLayout *layout = pango_cairo_create_layout(cairo);
     set_font(layout, size, bold);
@@ -29,6 +40,7 @@ Caption caption_create(cairo_t *cairo, const char *text, double size, bool bold,
     pango_layout_set_auto_dir(layout, false); // keeps right-to-left text at the layout's left edge
     pango_layout_set_ellipsize(layout, PANGO_ELLIPSIZE_MIDDLE);
     pango_layout_set_width(layout, pango_units_from_double(room));
+    warn_of_missing_letters(layout);
     int width, height;
     pango_layout_get_size(layout, &width, &height);
     return (Caption){layout, pango_units_to_double(width), pango_units_to_double(height)};

@@ -53,7 +53,7 @@ static void add_leaves(Orchard *orchard, Vector centre, float spread, Random *ra
 static void add_bough(Orchard *orchard, Rod bough, Vector growth, int forks, Random *random) {
     float length = sqrtf(vector_dot(growth, growth));
     bough.to = vector_add(bough.from, growth);
-    bough.to_radius = bough.from_radius * 0.62F;
+    bough.to_radius = bough.from_radius * (forks ? 0.6F : 0.3F);
     add_rod(orchard, bough);
     if (forks < 2)
         add_leaves(orchard, bough.to, 0.36F, random);

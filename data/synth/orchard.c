@@ -47,7 +47,7 @@ static Variety choose_variety(Random *random) {
     Variety variety;
     variety.trunk_radius = random_uniform(random, 0.1, 0.14);
     variety.fork_height = random_uniform(random, 0.75, 1);
-    variety.crown_radius = random_uniform(random, 1.15, 1.45);
+    variety.crown_radius = random_uniform(random, 1, 1.3);
     variety.crown_height = random_uniform(random, 1.6, 2.1);
     variety.bark = vector_mix(colour_of(0x745438), colour_of(0x8C8070), random_uniform(random, 0, 1));
     return variety;
@@ -79,9 +79,9 @@ static bool is_free(const Orchard *orchard, Vector foot) {
 static void add_people(Orchard *orchard, Random *random) {
     static const int COUNTS[] = {0, 0, 1, 1, 1, 2};
     for (int wanted = COUNTS[random_below(random, COUNT_OF(COUNTS))]; wanted > 0;) {
-        float reach = random_below(random, 4) ? 0.3F : 1.1F; // most keep to the lane
+        float reach = random_below(random, 4) ? 0.2F : 1.1F; // most keep to the lane
         Vector foot = {.x = orchard->row_spacing * random_uniform(random, -reach, reach)};
-        foot.z = random_uniform(random, 3, 12);
+        foot.z = random_uniform(random, 2.8, 10);
         if (is_free(orchard, foot)) {
             figure_person(orchard, foot, random);
             wanted--;
@@ -104,7 +104,7 @@ Orchard orchard_create(uint64_t seed, int index) {
     Random random = random_stream(seed, index);
     Orchard orchard = {.season = index % SEASON_COUNT, .back_light = index / SEASON_COUNT % 2};
     orchard.pose = choose_pose(&random);
-    orchard.row_spacing = random_uniform(&random, 3.2, 4.2);
+    orchard.row_spacing = random_uniform(&random, 3.4, 4.2);
     choose_light(&orchard, &random);
     plant_rows(&orchard, &random);
     add_people(&orchard, &random);
