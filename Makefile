@@ -1,3 +1,10 @@
+# make            builds build/espalier, or names the packages that are missing
+# make demo       trains and prunes a detector on a synthetic orchard    (these three install
+# make test       runs the tests                                          the missing packages,
+# make sanitize   runs them under ASan and UBSan, in build-sanitize/      and say so first)
+# make lint       checks format and style; FILES="..." limits it
+# Settings: DNNL=0 (convolutions without oneDNN), BUILD=folder, CFLAGS, CC.
+
 VERSION := 0.1.0
 BUILD ?= build
 DNNL ?= 1
@@ -10,7 +17,7 @@ endif
 GOALS := $(or $(MAKECMDGOALS),all)
 DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
 PACKAGE_ACTION := $(if $(DRY_RUN),check,$(if $(filter demo test sanitize,$(GOALS)),install,check))
-PACKAGE_GROUPS = build $(if $(filter 0,$(DNNL)),,dnnl) $(if $(filter test sanitize,$(GOALS)),test)
+PACKAGE_GROUPS := build $(if $(filter 1x86_64,$(DNNL)$(shell uname -m)),dnnl) $(if $(filter test sanitize,$(GOALS)),test)
 ifneq ($(GOALS),clean)
 $(shell CC='$(firstword $(CC))' scripts/packages.sh $(PACKAGE_ACTION) $(PACKAGE_GROUPS) >&2)
 ifneq ($(.SHELLSTATUS),0)
@@ -22,7 +29,7 @@ endif
 OPENBLAS_FOLDER := $(wildcard /usr/lib/$(shell $(CC) -print-multiarch 2>/dev/null)/openblas-openmp)
 PKG_CONFIG := PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)$(OPENBLAS_FOLDER:%=:%/pkgconfig)' pkg-config
 
-MODULES := jansson libxml-2.0 libpng libjpeg libexif libwebp libtiff-4 stb yaml-0.1 libzip pangocairo openblas zlib
+MODULES := glib-2.0 jansson libxml-2.0 libpng libjpeg libexif libwebp libtiff-4 stb yaml-0.1 libzip pangocairo openblas zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
 PREPROCESS := -std=c11 -D_GNU_SOURCE -DESPALIER_VERSION='"$(VERSION)"' -I. \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(MODULES) 2>/dev/null))
@@ -40,7 +47,7 @@ TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 PROGRAM_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
 
 .DEFAULT_GOAL := all
-.PHONY: all test sanitize lint clean FORCE
+.PHONY: all demo test sanitize lint clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/espalier
@@ -75,6 +82,9 @@ $(TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a
 test: all $(TESTS)
 	@failed=; for test in $(TESTS); do ESPALIER=$(BUILD)/espalier $$test || failed="$$failed $$test"; done; \
 	if [ -n "$$failed" ]; then echo "Failed:$$failed" >&2; exit 1; fi
+
+demo: all
+	@scripts/demo.sh $(BUILD)
 
 sanitize: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0
 sanitize: export UBSAN_OPTIONS := print_stacktrace=1

@@ -17,6 +17,7 @@ has_openblas() {
 
 NEEDS='
 build gcc                     program cc
+build make                    program make
 build libc6-dev               header  stdio.h
 build pkg-config              program pkg-config
 build libjansson-dev          module  jansson
@@ -39,6 +40,7 @@ lint  clang-format            program clang-format
 lint  clang-tidy              program clang-tidy
 lint  libomp-dev              package libomp-dev
 lint  shellcheck              program shellcheck
+lint  git                     program git
 lint  python3-venv            package python3-venv
 '
 
