@@ -10,6 +10,9 @@ typedef struct {
     int left, top; // of the image's first pixel, on the canvas
 } Tile;
 
+// The first of `count` keys in a row that nothing else in this process is given. Thread-safe.
+uint64_t tile_keys_reserve(int count);
+
 // Tiles that do not overlap, on a canvas that is COMPOSITION_FILL elsewhere and outside its own bounds.
 typedef struct {
     Tile tiles[SCENE_TILES];

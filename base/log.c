@@ -47,6 +47,11 @@ void log_progress(double fraction, const char *format, ...) {
     fprintf(stderr, ERASE_LINE "[%s] %.*s", bar, room, text);
 }
 
+void log_progress_end(void) {
+    if (isatty(STDERR_FILENO))
+        fputs(ERASE_LINE, stderr);
+}
+
 double clock_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -6,5 +6,6 @@ void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 // Redraws one line in place, on a terminal only; the next note or warning erases it.
 void log_progress(double fraction, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void log_progress_end(void); // erases it now, as before printing results
 
 double clock_seconds(void); // monotonic

@@ -5,7 +5,6 @@
 #include "data/codec.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/queue.h>
 
 typedef enum { SLOT_EMPTY, SLOT_QUEUED, SLOT_DECODING, SLOT_DONE } SlotState;
@@ -79,11 +78,10 @@ static void *decode_until_closed(void *argument) {
 }
 
 ImageCache *image_cache_create(const Subset *samples, int size, int threads, size_t most_bytes) {
-    static atomic_uint caches_made;
     ImageCache *cache = NEW(ImageCache, 1);
     *cache = (ImageCache){.slots = NEW(Slot, samples->count),
                           .slot_count = samples->count,
-                          .first_key = (uint64_t)(atomic_fetch_add(&caches_made, 1) + 1) << 32,
+                          .first_key = tile_keys_reserve(samples->count),
                           .most_bytes = most_bytes,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .queued = PTHREAD_COND_INITIALIZER,
