@@ -12,6 +12,9 @@ typedef struct {
 
 float heatmap_peak(const Heatmap *map);
 
+// Adds `weight` times a map of the same extent, sampled bilinearly.
+void heatmap_add(Heatmap *map, const Heatmap *other, float weight);
+
 // A copy of the photo under the map, scaled to its peak, and under the boxes. PNG or JPEG, by the path's extension.
 bool heatmap_write_picture(const Heatmap *map, const Image *photo, Detections boxes, char *const *class_names,
                            const char *path, Error *error);

@@ -1,8 +1,6 @@
 // Scores detections against labels. docs/inference.md defines the protocols.
 #pragma once
-#include "data/dataset.h"
-
-typedef enum { PROTOCOL_COCO, PROTOCOL_YOLOV5, PROTOCOL_VOC } Protocol;
+#include "infer/matching.h"
 
 const char *protocol_name(Protocol protocol);
 

@@ -1,0 +1,41 @@
+#include "cli/scores.h"
+
+#include "base/memory.h"
+#include "cli/options.h"
+
+// The name comes last, so that the columns stay straight in any script.
+static void print_row(const Scores *scores, const char *name) {
+    printf("%7d %10.3f %7.3f %7.3f %7.3f %9.3f  %s\n", scores->label_count, scores->precision, scores->recall,
+           scores->f1, scores->map50, scores->map50_95, name);
+}
+
+void scores_print(const Evaluation *evaluation, const Model *model) {
+    int class_count = model->graph.heads.class_count;
+    printf("%7s %10s %7s %7s %7s %9s  %s\n", "labels", "precision", "recall", "F1", "mAP50", "mAP50-95", "class");
+    print_row(&evaluation->all, "all");
+    for (int i = 0; class_count > 1 && i < class_count; i++)
+        if (evaluation->classes[i].label_count)
+            print_row(&evaluation->classes[i], model->class_names[i]);
+    printf("%d image%s, %s protocol. Precision, recall and F1 are at confidence %.3f, where F1 peaks.\n",
+           evaluation->image_count, evaluation->image_count == 1 ? "" : "s", protocol_name(evaluation->protocol),
+           evaluation->confidence);
+}
+
+static json_t *with_scores(json_t *object, const Scores *scores) {
+    json_object_update_new(object, json_pack("{sf sf sf sf sf si}", "map50", scores->map50, "map50_95",
+                                             scores->map50_95, "precision", scores->precision, "recall", scores->recall,
+                                             "f1", scores->f1, "labels", scores->label_count));
+    return object;
+}
+
+json_t *scores_json(const Evaluation *evaluation, const Model *model) {
+    json_t *classes = json_array(), *result = with_scores(json_object(), &evaluation->all);
+    for (int i = 0; i < model->graph.heads.class_count; i++)
+        if (evaluation->classes[i].label_count)
+            json_array_append_new(classes, with_scores(json_pack("{so}", "class", json_text(model->class_names[i])),
+                                                       &evaluation->classes[i]));
+    json_object_update_new(result, json_pack("{si ss sf so}", "images", evaluation->image_count, "protocol",
+                                             protocol_name(evaluation->protocol), "confidence", evaluation->confidence,
+                                             "classes", classes));
+    return result;
+}

@@ -1,0 +1,239 @@
+#include "infer/evaluate.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+typedef struct {
+    const Sample *sample;
+    Letterbox letterbox;
+    Photo cached; // without pixels until it is first read, and for good if the cache has no room
+} Item;
+
+struct Evaluator {
+    const Model *model;
+    EvaluatorOptions options;
+    Detector *detector;
+    int *class_map; // from the data's classes to the model's
+    Item *items;    // by input shape, then in the data's order
+    int item_count;
+    int most_batch;
+    size_t cached_bytes;
+};
+
+EvaluatorOptions evaluator_defaults(int size, Type precision) {
+    return (EvaluatorOptions){
+        .size = size, .precision = precision, .confidence = 0.001F, .iou = 0.6F, .cache_bytes = (size_t)512 << 20};
+}
+
+// The first few, for a message. The caller frees it.
+static char *list_names(char *const *names, int count) {
+    enum { SHOWN = 8 };
+    char *list = text_copy(count ? names[0] : "none");
+    for (int i = 1; i < LESSER(count, SHOWN + 1); i++) {
+        char *longer =
+            i < SHOWN ? text_format("%s, %s", list, names[i]) : text_format("%s and %d more", list, count - i);
+        free(list);
+        list = longer;
+    }
+    return list;
+}
+
+static bool check_classes(const Subset *samples, const Model *model, const int *class_map, Error *error) {
+    const Dataset *dataset = samples->dataset;
+    bool *labelled = NEW(bool, dataset->class_count);
+    for (int i = 0; i < samples->count; i++) {
+        const Sample *sample = &dataset->samples[samples->indices[i]];
+        for (int j = 0; j < sample->label_count; j++)
+            labelled[sample->labels[j].class_index] |= label_is_required(&sample->labels[j]);
+    }
+    char **unknown = NEW(char *, dataset->class_count);
+    int known_count = 0, unknown_count = 0;
+    for (int i = 0; i < dataset->class_count; i++) {
+        known_count += labelled[i] && class_map[i] >= 0;
+        if (labelled[i] && class_map[i] < 0)
+            unknown[unknown_count++] = dataset->class_names[i];
+    }
+    char *lacking = list_names(unknown, unknown_count);
+    char *present = list_names(model->class_names, model->graph.heads.class_count);
+    if (!known_count && !unknown_count)
+        error_set(error, "%s: the images to be scored have no labels", dataset->root);
+    else if (!known_count)
+        error_set(error, "%s: none of the labels' classes (%s) is among the model's (%s); classes are matched by name",
+                  dataset->root, lacking, present);
+    else if (unknown_count)
+        log_warning("%s: classes that the model lacks are not scored: %s", dataset->root, lacking);
+    free(present);
+    free(lacking);
+    free(unknown);
+    free(labelled);
+    return known_count > 0;
+}
+
+static int compare_shapes(const Letterbox *a, const Letterbox *b) {
+    return a->input_width != b->input_width ? b->input_width - a->input_width : b->input_height - a->input_height;
+}
+
+static int compare_items(const void *first, const void *second) {
+    const Item *a = first, *b = second;
+    int order = compare_shapes(&a->letterbox, &b->letterbox);
+    return order ? order : (int)(a->sample - b->sample);
+}
+
+static Item *list_items(const Subset *samples, int size, int stride) {
+    Item *items = NEW(Item, samples->count);
+    for (int i = 0; i < samples->count; i++) {
+        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        items[i] = (Item){.sample = sample, .letterbox = letterbox_plan(sample->width, sample->height, size, stride)};
+    }
+    qsort(items, (size_t)samples->count, sizeof *items, compare_items);
+    return items;
+}
+
+Evaluator *evaluator_create(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
+                            Error *error) {
+    Evaluator *evaluator = NEW(Evaluator, 1);
+    *evaluator = (Evaluator){.model = model, .options = *options, .most_batch = GREATER(device->inference_batch, 1)};
+    DetectorOptions detection = detector_defaults(options->size, options->precision);
+    detection.settings.confidence = options->confidence;
+    detection.settings.iou = options->iou;
+    detection.settings.every_class = true;
+    detection.settings.most_detections = 300;
+    evaluator->class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
+    evaluator->detector = detector_create(device, model, &detection, error);
+    if (!evaluator->detector || !check_classes(samples, model, evaluator->class_map, error)) {
+        evaluator_free(evaluator);
+        return NULL;
+    }
+    evaluator->items = list_items(samples, options->size, graph_largest_stride(&model->graph));
+    evaluator->item_count = samples->count;
+    return evaluator;
+}
+
+void evaluator_free(Evaluator *evaluator) {
+    if (!evaluator)
+        return;
+    for (int i = 0; i < evaluator->item_count; i++)
+        photo_free(&evaluator->items[i].cached);
+    detector_free(evaluator->detector);
+    free(evaluator->items);
+    free(evaluator->class_map);
+    free(evaluator);
+}
+
+// What one run over the images holds.
+typedef struct {
+    Evaluator *evaluator;
+    Feed *feed; // of the images that were not cached when the run began
+    Tally *tally;
+    Photo *photos; // these two have room for a batch
+    Detections *found;
+} Run;
+
+static bool take_photo(Run *run, Item *item, Photo *photo, Error *error) {
+    if (item->cached.scaled.pixels) {
+        *photo = item->cached;
+        return true;
+    }
+    if (!feed_next(run->feed, photo, error))
+        return false;
+    if (photo->letterbox.photo_width != item->sample->width || photo->letterbox.photo_height != item->sample->height) {
+        photo_free(photo);
+        return FAIL(error, "%s: has changed size since the data set was read", item->sample->path);
+    }
+    Evaluator *evaluator = run->evaluator;
+    size_t bytes = (size_t)photo->scaled.width * photo->scaled.height * 3;
+    if (evaluator->cached_bytes + bytes <= evaluator->options.cache_bytes) {
+        evaluator->cached_bytes += bytes;
+        photo->key = tile_keys_reserve(1);
+        item->cached = *photo;
+    }
+    return true;
+}
+
+static void score_image(Run *run, const Sample *sample, Detections found) {
+    const Evaluator *evaluator = run->evaluator;
+    Label *labels = NEW(Label, sample->label_count);
+    int count = 0;
+    for (int i = 0; i < sample->label_count; i++) {
+        labels[count] = sample->labels[i];
+        labels[count].class_index = evaluator->class_map[sample->labels[i].class_index];
+        count += labels[count].class_index >= 0;
+    }
+    tally_add(run->tally, found.items, found.count, labels, count);
+    free(labels);
+    if (evaluator->options.observe)
+        evaluator->options.observe(evaluator->options.observer, sample, found);
+}
+
+static bool run_batch(Run *run, Item *items, int count, int batch, Error *error) {
+    int taken = 0;
+    while (taken < count && take_photo(run, &items[taken], &run->photos[taken], error))
+        taken++;
+    bool ok =
+        taken == count && detector_run_batch(run->evaluator->detector, run->photos, count, batch, run->found, error);
+    for (int i = 0; i < taken; i++) {
+        if (ok)
+            score_image(run, items[i].sample, run->found[i]);
+        if (!items[i].cached.scaled.pixels)
+            photo_free(&run->photos[i]);
+    }
+    return ok;
+}
+
+// Items of one shape, in batches that are as even as can be, so that few of the last one's places are empty.
+static bool run_group(Run *run, int first, int end, Error *error) {
+    Evaluator *evaluator = run->evaluator;
+    int batches = DIVIDE_UP(end - first, evaluator->most_batch), batch = DIVIDE_UP(end - first, batches);
+    for (int i = first; i < end; i += batch) {
+        log_progress((double)i / evaluator->item_count, "evaluating: %d of %d images", i, evaluator->item_count);
+        if (!run_batch(run, &evaluator->items[i], LESSER(batch, end - i), batch, error))
+            return false;
+    }
+    return true;
+}
+
+static bool run_groups(Run *run, Error *error) {
+    const Item *items = run->evaluator->items;
+    for (int first = 0, end = 0, count = run->evaluator->item_count; first < count; first = end) {
+        while (end < count && compare_shapes(&items[first].letterbox, &items[end].letterbox) == 0)
+            end++;
+        if (!run_group(run, first, end, error))
+            return false;
+    }
+    return true;
+}
+
+bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evaluation, Error *error) {
+    const EvaluatorOptions *options = &evaluator->options;
+    char **paths = NEW(char *, evaluator->item_count);
+    int path_count = 0;
+    for (int i = 0; i < evaluator->item_count; i++)
+        if (!evaluator->items[i].cached.scaled.pixels)
+            paths[path_count++] = evaluator->items[i].sample->path;
+    FeedOptions reading = {.size = options->size, .threads = options->threads, .ahead = evaluator->most_batch};
+    Run run = {evaluator, feed_create(paths, path_count, evaluator->model, &reading),
+               tally_create(options->protocol, evaluator->model->graph.heads.class_count),
+               NEW(Photo, evaluator->most_batch), NEW(Detections, evaluator->most_batch)};
+    detector_load(evaluator->detector, values);
+    bool ok = run_groups(&run, error);
+    log_progress_end();
+    if (ok)
+        *evaluation = tally_evaluate(run.tally);
+    free(run.found);
+    free(run.photos);
+    tally_free(run.tally);
+    feed_free(run.feed);
+    free(paths);
+    return ok;
+}
+
+bool evaluate(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
+              Evaluation *evaluation, Error *error) {
+    EvaluatorOptions once = *options;
+    once.cache_bytes = 0;
+    Evaluator *evaluator = evaluator_create(device, model, samples, &once, error);
+    bool ok = evaluator && evaluator_run(evaluator, model->values, evaluation, error);
+    evaluator_free(evaluator);
+    return ok;
+}

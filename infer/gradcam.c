@@ -1,0 +1,270 @@
+#include "infer/gradcam.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "infer/engine_pool.h"
+#include "nn/math/real.h"
+
+#include <string.h>
+
+enum { OBJECTNESS = BOX_FIELDS - 1 };
+
+// Where in the heads a detection came from.
+typedef struct {
+    int level;
+    size_t offset; // of its anchor's fields
+} Origin;
+
+struct Explainer {
+    const Model *model;
+    EnginePool detecting, explaining;
+    int watched[MOST_LEVELS]; // one named layer, or each head's input
+    bool named;
+
+    // Of the last look.
+    Engine *engine;
+    Box extent;
+    float *heads[MOST_LEVELS];
+    Shape head_shapes[MOST_LEVELS];
+    Detection *detections;
+    Origin *origins;
+    int count;
+};
+
+static bool is_layer(const Graph *graph, int tensor) {
+    for (int level = 0; level < graph->heads.level_count; level++)
+        if (tensor == graph->outputs[level])
+            return false;
+    return tensor != NONE && tensor != graph->input && graph->tensors[tensor].name[0];
+}
+
+static bool refuse_layer(const Graph *graph, const char *layer, Error *error) {
+    const char **names = NEW(const char *, graph->tensor_count);
+    char *list = text_copy("");
+    int count = 0;
+    for (int i = 0; i < graph->tensor_count; i++) {
+        if (!is_layer(graph, i))
+            continue;
+        char *longer = text_format("%s%s%s", list, count ? ", " : "", graph->tensors[i].name);
+        free(list);
+        list = longer;
+        names[count++] = graph->tensors[i].name;
+    }
+    error_set(error, "the model has no layer '%s' to explain; did you mean %s? Its layers are %s", layer,
+              text_nearest(layer, names, count), list);
+    free(list);
+    free(names);
+    return false;
+}
+
+static bool choose_watched(const Graph *graph, const char *layer, int *watched, Error *error) {
+    if (layer) {
+        *watched = graph_find_tensor(graph, layer);
+        return is_layer(graph, *watched) || refuse_layer(graph, layer, error);
+    }
+    for (int level = 0; level < graph->heads.level_count; level++)
+        watched[level] = graph->nodes[graph_producer(graph, graph->outputs[level])].inputs[0];
+    return true;
+}
+
+Explainer *explainer_create(Device *device, const Model *model, const DetectorOptions *options, const char *layer,
+                            Error *error) {
+    Explainer *explainer = NEW(Explainer, 1);
+    if (!model_check_size(model, options->size, error) ||
+        !choose_watched(&model->graph, layer, explainer->watched, error)) {
+        free(explainer);
+        return NULL;
+    }
+    EngineOptions detecting = {
+        .purpose = PURPOSE_DETECT, .precision = options->precision, .keep_heads = true, .detect = options->settings};
+    EngineOptions explaining = {.purpose = PURPOSE_EXPLAIN,
+                                .precision = options->precision,
+                                .watched = explainer->watched,
+                                .watched_count = layer ? 1 : model->graph.heads.level_count};
+    explainer->model = model;
+    explainer->detecting = (EnginePool){.device = device, .model = model, .options = detecting};
+    explainer->explaining = (EnginePool){.device = device, .model = model, .options = explaining};
+    explainer->named = layer != NULL;
+    explainer->detections = NEW(Detection, options->settings.most_detections);
+    explainer->origins = NEW(Origin, options->settings.most_detections);
+    return explainer;
+}
+
+void explainer_free(Explainer *explainer) {
+    if (!explainer)
+        return;
+    engine_pool_clear(&explainer->detecting);
+    engine_pool_clear(&explainer->explaining);
+    for (int level = 0; level < MOST_LEVELS; level++)
+        free(explainer->heads[level]);
+    free(explainer->detections);
+    free(explainer->origins);
+    free(explainer);
+}
+
+static Box decode_box(const Heads *heads, int level, int anchor, int row, int column, const float *fields) {
+    const float *sides = heads->anchors + 2 * (level * heads->anchor_count + anchor);
+    float x = (2 * real_sigmoid(fields[0]) - 0.5F + (float)column) * (float)heads->strides[level];
+    float y = (2 * real_sigmoid(fields[1]) - 0.5F + (float)row) * (float)heads->strides[level];
+    float across = 2 * powf(real_sigmoid(fields[2]), 2) * sides[0],
+          down = 2 * powf(real_sigmoid(fields[3]), 2) * sides[1];
+    return (Box){x - across, y - down, x + across, y + down};
+}
+
+static float distance_between(const Detection *a, const Detection *b) {
+    return fabsf(a->box.left - b->box.left) + fabsf(a->box.top - b->box.top) + fabsf(a->box.right - b->box.right) +
+           fabsf(a->box.bottom - b->box.bottom) + fabsf(a->score - b->score) / b->score;
+}
+
+// The cell and anchor that decode to this detection, which is in pixels of the input.
+static Origin find_origin(const Explainer *explainer, const Detection *detection) {
+    enum { REACH = 2 }; // a box's centre is never further than this from its cell
+    const Heads *heads = &explainer->model->graph.heads;
+    Box box = detection->box;
+    Origin origin = {0};
+    float least = INFINITY;
+    for (int level = 0; level < heads->level_count; level++) {
+        Shape shape = explainer->head_shapes[level];
+        int x = (int)((box.left + box.right) / 2) / heads->strides[level];
+        int y = (int)((box.top + box.bottom) / 2) / heads->strides[level];
+        for (int row = GREATER(y - REACH, 0); row <= LESSER(y + REACH, shape.height - 1); row++)
+            for (int column = GREATER(x - REACH, 0); column <= LESSER(x + REACH, shape.width - 1); column++)
+                for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
+                    size_t offset = ((size_t)row * shape.width + column) * shape.channels +
+                                    anchor * (BOX_FIELDS + heads->class_count);
+                    const float *fields = explainer->heads[level] + offset;
+                    Detection decoded = {.box = decode_box(heads, level, anchor, row, column, fields),
+                                         .score = real_sigmoid(fields[OBJECTNESS]) *
+                                                  real_sigmoid(fields[BOX_FIELDS + detection->class_index])};
+                    float distance = distance_between(&decoded, detection);
+                    if (distance < least) {
+                        least = distance;
+                        origin = (Origin){level, offset};
+                    }
+                }
+    }
+    return origin;
+}
+
+static bool read_heads(Explainer *explainer, Engine *engine, Error *error) {
+    for (int level = 0; level < explainer->model->graph.heads.level_count; level++) {
+        explainer->head_shapes[level] = engine_head_shape(engine, level);
+        free(explainer->heads[level]);
+        explainer->heads[level] = NEW(float, shape_count(explainer->head_shapes[level]));
+        if (!engine_read_head(engine, level, explainer->heads[level], error))
+            return false;
+    }
+    return true;
+}
+
+bool explainer_look(Explainer *explainer, const Photo *photo, Detections *found, Error *error) {
+    const Letterbox *letterbox = &photo->letterbox;
+    int count;
+    Engine *engine = engine_pool_run(&explainer->detecting, photo, 1, 1, error);
+    if (!engine || !engine_read_detections(engine, explainer->detections, &count, error) ||
+        !read_heads(explainer, engine, error))
+        return false;
+    explainer->count = 0;
+    for (int i = 0; i < count; i++) {
+        Detection detection = explainer->detections[i];
+        explainer->origins[explainer->count] = find_origin(explainer, &detection);
+        if (letterbox_restore(letterbox, &detection.box))
+            explainer->detections[explainer->count++] = detection;
+    }
+    *found = (Detections){explainer->detections, explainer->count};
+    explainer->extent = letterbox_to_photo(letterbox, (Box){0, 0, letterbox->input_width, letterbox->input_height});
+    explainer->engine = engine_pool_run(&explainer->explaining, photo, 1, 1, error);
+    return explainer->engine != NULL;
+}
+
+// The gradient, at each head, of the chosen detections' summed scores; NULL for a head that made none of them.
+static void seed_gradients(const Explainer *explainer, const bool *chosen, float **seeds) {
+    for (int i = 0; i < explainer->count; i++) {
+        if (chosen && !chosen[i])
+            continue;
+        Origin origin = explainer->origins[i];
+        if (!seeds[origin.level])
+            seeds[origin.level] = NEW(float, shape_count(explainer->head_shapes[origin.level]));
+        const float *fields = explainer->heads[origin.level] + origin.offset;
+        float *seed = seeds[origin.level] + origin.offset;
+        int field = BOX_FIELDS + explainer->detections[i].class_index;
+        float score = real_sigmoid(fields[OBJECTNESS]) * real_sigmoid(fields[field]);
+        seed[OBJECTNESS] += score * real_sigmoid(-fields[OBJECTNESS]);
+        seed[field] += score * real_sigmoid(-fields[field]);
+    }
+}
+
+// Each channel is weighted by its mean gradient; the weighted sum is cut off at zero.
+static void weigh_channels(Shape shape, const float *values, const float *gradients, float *map) {
+    size_t cells = shape_rows(shape);
+    double *weights = NEW(double, shape.channels);
+    for (size_t cell = 0; cell < cells; cell++)
+        for (int channel = 0; channel < shape.channels; channel++)
+            weights[channel] += gradients[cell * shape.channels + channel];
+    for (size_t cell = 0; cell < cells; cell++) {
+        double sum = 0;
+        for (int channel = 0; channel < shape.channels; channel++)
+            sum += weights[channel] * values[cell * shape.channels + channel];
+        map[cell] = sum > 0 ? (float)(sum / (double)cells) : 0;
+    }
+    free(weights);
+}
+
+static Heatmap blank_map(const Explainer *explainer, int index) {
+    Shape shape = engine_watched_shape(explainer->engine, index);
+    return (Heatmap){.width = shape.width,
+                     .height = shape.height,
+                     .values = NEW(float, shape_rows(shape)),
+                     .extent = explainer->extent};
+}
+
+// Adds the map of watched layer `index` to `map`, which takes that layer's grid if it has none yet.
+static bool add_layer(Explainer *explainer, int index, float *const *seeds, Heatmap *map, Error *error) {
+    Shape shape = engine_watched_shape(explainer->engine, index);
+    float *values = NEW(float, shape_count(shape)), *gradients = NEW(float, shape_count(shape));
+    bool ok = engine_explain(explainer->engine, (const float *const *)seeds, error) &&
+              engine_read_watched(explainer->engine, index, values, gradients, error);
+    if (ok) {
+        Heatmap part = blank_map(explainer, index);
+        weigh_channels(shape, values, gradients, part.values);
+        if (map->values) {
+            // A mean over fewer cells is larger. Unless that is undone, coarse heads drown out fine ones.
+            heatmap_add(map, &part, (float)shape_rows(shape) / (float)(map->width * map->height));
+            free(part.values);
+        } else {
+            *map = part;
+        }
+        map->layers[map->layer_count++] = explainer->model->graph.tensors[explainer->watched[index]].name;
+    }
+    free(gradients);
+    free(values);
+    return ok;
+}
+
+// A fine head's input also feeds the coarser heads, so each head's scores go back on their own.
+static bool add_head_inputs(Explainer *explainer, float *const *seeds, Heatmap *map, Error *error) {
+    for (int level = 0; level < MOST_LEVELS; level++) {
+        float *only[MOST_LEVELS] = {0};
+        only[level] = seeds[level];
+        if (seeds[level] && !add_layer(explainer, level, only, map, error))
+            return false;
+    }
+    if (!map->values)
+        *map = blank_map(explainer, 0);
+    return true;
+}
+
+bool explainer_map(Explainer *explainer, const bool *chosen, Heatmap *map, Error *error) {
+    float *seeds[MOST_LEVELS] = {0};
+    seed_gradients(explainer, chosen, seeds);
+    *map = (Heatmap){0};
+    bool ok =
+        explainer->named ? add_layer(explainer, 0, seeds, map, error) : add_head_inputs(explainer, seeds, map, error);
+    for (int level = 0; level < MOST_LEVELS; level++)
+        free(seeds[level]);
+    if (!ok) {
+        free(map->values);
+        *map = (Heatmap){0};
+    }
+    return ok;
+}

@@ -1,0 +1,36 @@
+#include "infer/letterbox.h"
+
+#include "base/memory.h"
+#include "data/codec.h"
+
+#include <math.h>
+
+Letterbox letterbox_plan(int photo_width, int photo_height, int size, int stride) {
+    Letterbox letterbox = {.photo_width = photo_width, .photo_height = photo_height};
+    image_fit(photo_width, photo_height, size, &letterbox.width, &letterbox.height);
+    letterbox.input_width = ROUND_UP(letterbox.width, stride);
+    letterbox.input_height = ROUND_UP(letterbox.height, stride);
+    letterbox.left = (letterbox.input_width - letterbox.width) / 2;
+    letterbox.top = (letterbox.input_height - letterbox.height) / 2;
+    return letterbox;
+}
+
+Box letterbox_to_photo(const Letterbox *letterbox, Box box) {
+    // Each axis has its own scale, since the scaled sides are whole numbers.
+    double across = (double)letterbox->photo_width / letterbox->width, left = letterbox->left;
+    double down = (double)letterbox->photo_height / letterbox->height, top = letterbox->top;
+    return (Box){(float)((box.left - left) * across), (float)((box.top - top) * down),
+                 (float)((box.right - left) * across), (float)((box.bottom - top) * down)};
+}
+
+static float clip(float value, int side) {
+    return fminf(fmaxf(value, 0), (float)side);
+}
+
+bool letterbox_restore(const Letterbox *letterbox, Box *box) {
+    Box whole = letterbox_to_photo(letterbox, *box);
+    int width = letterbox->photo_width, height = letterbox->photo_height;
+    *box =
+        (Box){clip(whole.left, width), clip(whole.top, height), clip(whole.right, width), clip(whole.bottom, height)};
+    return box->right > box->left && box->bottom > box->top;
+}

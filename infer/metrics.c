@@ -1,0 +1,262 @@
+#include "infer/metrics.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+enum {
+    COCO_MOST_DETECTIONS = 100, // for each image and class
+    RECALL_STEPS = 100,
+    CONFIDENCES = 1000,
+    SMOOTHING_RADIUS = 50
+};
+
+typedef struct {
+    Outcome *outcomes;
+    size_t count;
+    int label_count;
+    int last_image, in_last_image;
+} ClassTally;
+
+struct Tally {
+    Protocol protocol;
+    ClassTally *classes;
+    int class_count, image_count;
+};
+
+const char *protocol_name(Protocol protocol) {
+    static const char *const names[] = {"coco", "yolov5", "voc"};
+    return names[protocol];
+}
+
+Tally *tally_create(Protocol protocol, int class_count) {
+    Tally *tally = NEW(Tally, 1);
+    *tally = (Tally){protocol, NEW(ClassTally, class_count), class_count, 0};
+    return tally;
+}
+
+void tally_free(Tally *tally) {
+    for (int i = 0; i < tally->class_count; i++)
+        free(tally->classes[i].outcomes);
+    free(tally->classes);
+    free(tally);
+}
+
+void tally_add(Tally *tally, const Detection *detections, int count, const Label *labels, int label_count) {
+    int image = tally->image_count++;
+    for (int i = 0; i < label_count; i++)
+        tally->classes[labels[i].class_index].label_count += label_is_required(&labels[i]);
+    Outcome *outcomes = NEW(Outcome, count);
+    match_detections(tally->protocol, detections, count, labels, label_count, outcomes);
+    for (int i = 0; i < count; i++) {
+        ClassTally *entry = &tally->classes[detections[i].class_index];
+        entry->in_last_image = entry->last_image == image ? entry->in_last_image + 1 : 1;
+        entry->last_image = image;
+        if (tally->protocol != PROTOCOL_COCO || entry->in_last_image <= COCO_MOST_DETECTIONS)
+            APPEND(entry->outcomes, entry->count, outcomes[i]);
+    }
+    free(outcomes);
+}
+
+// The bits of a float that is not negative sort as its value does.
+static int falling_digit(float score, int place) {
+    uint32_t bits;
+    memcpy(&bits, &score, sizeof bits);
+    return (int)(~bits >> 8 * place & 255);
+}
+
+// A radix sort, because qsort need not keep equal scores in order, and there can be tens of millions.
+static void sort_best_first(Outcome *outcomes, size_t count) {
+    Outcome *spare = NEW(Outcome, count);
+    for (int place = 0; place < 4; place++) {
+        const Outcome *from = place % 2 ? spare : outcomes;
+        Outcome *to = place % 2 ? outcomes : spare;
+        size_t starts[257] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[falling_digit(from[i].score, place) + 1]++;
+        for (int digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            to[starts[falling_digit(from[i].score, place)]++] = from[i];
+    }
+    free(spare);
+}
+
+// A precision-recall curve. Precision only peaks at hits, so they are all that it needs.
+typedef struct {
+    double *envelope; // for each hit, the best precision there or at any higher recall
+    int hits, labels;
+    double last_precision;
+} Curve;
+
+static Curve trace_curve(const ClassTally *entry, int bit) {
+    Curve curve = {.envelope = NEW(double, entry->label_count), .labels = entry->label_count};
+    double counted = 0;
+    for (size_t i = 0; i < entry->count; i++) {
+        counted += !(entry->outcomes[i].ignored & bit);
+        if (entry->outcomes[i].hit & bit) {
+            curve.envelope[curve.hits] = (curve.hits + 1) / counted;
+            curve.hits++;
+        }
+    }
+    curve.last_precision = curve.hits ? curve.hits / counted : 0;
+    for (int i = curve.hits - 1; i > 0; i--)
+        curve.envelope[i - 1] = GREATER(curve.envelope[i - 1], curve.envelope[i]);
+    return curve;
+}
+
+static double recall_after(const Curve *curve, int hits) {
+    return (double)hits / curve->labels;
+}
+
+// Rounded as in NumPy's linspace: 35 x 0.01 is just over 0.35.
+static double recall_step(int step) {
+    return step * (1.0 / RECALL_STEPS);
+}
+
+static double area_coco(const Curve *curve) {
+    double sum = 0;
+    for (int step = 0, hit = 0; step <= RECALL_STEPS; step++) {
+        while (hit < curve->hits && recall_after(curve, hit + 1) < recall_step(step))
+            hit++;
+        sum += hit < curve->hits ? curve->envelope[hit] : 0;
+    }
+    return sum / (RECALL_STEPS + 1);
+}
+
+// Past the last hit, the curve falls in a straight line to zero at full recall.
+static double area_yolov5(const Curve *curve) {
+    double sum = 0;
+    for (int step = 0, hit = 0; step < RECALL_STEPS; step++) {
+        double recall = recall_step(step);
+        while (hit < curve->hits && recall_after(curve, hit + 1) <= recall)
+            hit++;
+        double precision = hit < curve->hits ? curve->envelope[hit]
+                                             : curve->last_precision * (1 - recall) / (1 - recall_after(curve, hit));
+        sum += step ? precision : precision / 2;
+    }
+    return sum / RECALL_STEPS;
+}
+
+static double area_voc(const Curve *curve) {
+    double sum = 0;
+    for (int hit = 0; hit < curve->hits; hit++)
+        sum += curve->envelope[hit];
+    return sum / curve->labels;
+}
+
+static void score_areas(Protocol protocol, const ClassTally *entry, Scores *scores) {
+    static double (*const areas[])(const Curve *) = {area_coco, area_yolov5, area_voc};
+    for (int index = 0; index < IOU_THRESHOLDS; index++) {
+        Curve curve = trace_curve(entry, 1 << index);
+        double area = areas[protocol](&curve);
+        if (index == 0)
+            scores->map50 = area;
+        scores->map50_95 += area / IOU_THRESHOLDS;
+        free(curve.envelope);
+    }
+}
+
+typedef struct {
+    double confidence, precision, recall;
+} Point;
+
+static double confidence_at(int index) {
+    return (double)index / (CONFIDENCES - 1);
+}
+
+// Precision and recall at IoU 0.5 for each of the CONFIDENCES, linear between one detection's score and the next.
+static void sample_points(const ClassTally *entry, Point *points) {
+    Point last = {0};
+    double hits = 0, counted = 0;
+    int index = CONFIDENCES - 1;
+    for (const Outcome *outcome = entry->outcomes; outcome < entry->outcomes + entry->count; outcome++) {
+        if (outcome->ignored & 1)
+            continue;
+        hits += outcome->hit & 1;
+        counted++;
+        Point next = {outcome->score, hits / counted, hits / entry->label_count};
+        for (; index >= 0 && confidence_at(index) > next.confidence; index--) {
+            points[index] = (Point){confidence_at(index), 1, 0}; // above the best score, nothing is found or wrong
+            if (counted == 1)
+                continue;
+            double share = (last.confidence - confidence_at(index)) / (last.confidence - next.confidence);
+            points[index].precision = last.precision + share * (next.precision - last.precision);
+            points[index].recall = last.recall + share * (next.recall - last.recall);
+        }
+        last = next;
+    }
+    for (; index >= 0; index--)
+        points[index] = (Point){confidence_at(index), last.precision, last.recall};
+}
+
+static double f1_of(Point point) {
+    double sum = point.precision + point.recall;
+    return sum > 0 ? 2 * point.precision * point.recall / sum : 0;
+}
+
+static int smoothed_peak(const double *values) {
+    int peak = 0;
+    double best = -1;
+    for (int i = 0; i < CONFIDENCES; i++) {
+        double sum = 0;
+        for (int j = i - SMOOTHING_RADIUS; j <= i + SMOOTHING_RADIUS; j++)
+            sum += values[LESSER(GREATER(j, 0), CONFIDENCES - 1)];
+        if (sum > best) {
+            best = sum;
+            peak = i;
+        }
+    }
+    return peak;
+}
+
+static int best_confidence(const Tally *tally) {
+    double f1[CONFIDENCES] = {0};
+    Point points[CONFIDENCES];
+    for (int i = 0; i < tally->class_count; i++) {
+        if (!tally->classes[i].label_count)
+            continue;
+        sample_points(&tally->classes[i], points);
+        for (int j = 0; j < CONFIDENCES; j++)
+            f1[j] += f1_of(points[j]);
+    }
+    return smoothed_peak(f1);
+}
+
+static Scores score_class(Protocol protocol, const ClassTally *entry, int confidence) {
+    Point points[CONFIDENCES];
+    sample_points(entry, points);
+    Point point = points[confidence];
+    Scores scores = {point.precision, point.recall, f1_of(point), .label_count = entry->label_count};
+    score_areas(protocol, entry, &scores);
+    return scores;
+}
+
+static Scores mean_scores(const Scores *classes, int count) {
+    Scores sum = {0};
+    int labelled = 0;
+    for (const Scores *entry = classes; entry < classes + count; entry++) {
+        sum.precision += entry->precision;
+        sum.recall += entry->recall;
+        sum.f1 += entry->f1;
+        sum.map50 += entry->map50;
+        sum.map50_95 += entry->map50_95;
+        sum.label_count += entry->label_count;
+        labelled += entry->label_count > 0;
+    }
+    double share = 1.0 / GREATER(labelled, 1);
+    return (Scores){sum.precision * share, sum.recall * share,   sum.f1 * share,
+                    sum.map50 * share,     sum.map50_95 * share, sum.label_count};
+}
+
+Evaluation tally_evaluate(Tally *tally) {
+    for (int i = 0; i < tally->class_count; i++)
+        sort_best_first(tally->classes[i].outcomes, tally->classes[i].count);
+    int confidence = best_confidence(tally);
+    Scores *classes = NEW(Scores, tally->class_count);
+    for (int i = 0; i < tally->class_count; i++)
+        if (tally->classes[i].label_count)
+            classes[i] = score_class(tally->protocol, &tally->classes[i], confidence);
+    return (Evaluation){mean_scores(classes, tally->class_count), classes, tally->image_count, tally->protocol,
+                        confidence_at(confidence)};
+}
