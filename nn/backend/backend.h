@@ -72,7 +72,7 @@ struct Device {
     // Samples one composition for each image of `pixels` (u8, 3 channels, dense).
     bool (*compose)(Device *device, const Composition *compositions, View pixels, Error *error);
 
-    // Copies what it needs of its arguments, and leaves tensors' and stores' contents undefined.
+    // Copies what it needs of its arguments, and leaves tensors' contents undefined.
     Program *(*compile)(Device *device, const Context *context, const Call *calls, int count, Error *error);
     // Must follow each upload to STORE_VALUES, since a program may keep weights in a layout of its own.
     bool (*load_weights)(Program *program, Error *error);

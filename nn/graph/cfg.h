@@ -14,7 +14,7 @@ typedef struct {
     int line;
     Entry *entries;
     int entry_count;
-    const char **asked; // the keys that readers have looked for: the known ones
+    char **asked; // the keys that readers have looked for: the known ones
     int asked_count;
 } Section;
 
@@ -34,11 +34,12 @@ char *cfg_print(const Cfg *cfg); // self-contained; the caller frees it
 Section *cfg_find(const Cfg *cfg, const char *kind);                          // the first of its kind, or NULL
 void cfg_set(Cfg *cfg, const char *kind, const char *key, const char *value); // adds the section if need be
 
-// Readers leave the target alone when the key is absent. `key` must outlive the cfg.
+// Readers leave the target alone when the key is absent. Keys and kinds ignore case.
 const Entry *cfg_entry(Section *section, const char *key); // NULL if absent
 bool cfg_integer(Section *section, const char *key, int least, int most, int *target, Error *error);
 bool cfg_number(Section *section, const char *key, double least, double most, float *target, Error *error);
 bool cfg_choice(Section *section, const char *key, const char *const *words, int count, int *target, Error *error);
+#define CFG_LIST_SEPARATORS ", \t[]"
 // Up to `most` numbers, set apart by commas or spaces.
 bool cfg_numbers(Section *section, const char *key, float *target, int most, int *count, Error *error);
 

@@ -5,7 +5,7 @@
 #include "nn/graph/tensor.h"
 #include "nn/math/settings.h"
 
-enum { NAME_SIZE = 96, NONE = -1 };
+enum { NAME_SIZE = 96, NONE = -1, MOST_INPUT_SIDE = 8192, MOST_CLASSES = 5000 };
 
 typedef struct {
     char name[NAME_SIZE]; // a layer's output has the layer's name; most others have none
@@ -28,10 +28,15 @@ typedef struct {
     int *origin; // only in a copy that passes rewrite: each value's offset in the model's buffer, or NONE for a zero
 } Parameter;
 
+static inline bool parameter_is_trained(const Parameter *parameter) {
+    return !parameter->frozen && parameter->role != ROLE_MEAN && parameter->role != ROLE_VARIANCE;
+}
+
 typedef struct {
     OpKind kind;
     char name[NAME_SIZE]; // a convolution's is the key of its width in the cfg's [widths] section
     int line;             // in the cfg
+    bool backward;        // added by differentiation
     Attributes attributes;
     int input_count, output_count, parameter_count;
     int inputs[MOST_OPERANDS], outputs[MOST_OPERANDS], parameters[MOST_PARAMETERS];
@@ -62,6 +67,12 @@ int graph_find_tensor(const Graph *graph, const char *name);
 int graph_find_parameter(const Graph *graph, const char *name);
 int graph_producer(const Graph *graph, int tensor);
 int graph_sole_reader(const Graph *graph, int tensor); // NONE also for a tensor that is kept, or read twice
+
+bool node_reads(const Node *node, int tensor);
+bool node_writes(const Node *node, int tensor);
+
+// Works out one node's outputs from its inputs.
+bool graph_shape_node(Graph *graph, const Node *node, Type precision, Error *error);
 
 // Works out every tensor's shape and type for this input.
 bool graph_resize(Graph *graph, int batch, int height, int width, Type precision, Error *error);

@@ -6,7 +6,7 @@
 
 typedef enum {
     // (pixels: u8, 3 channels) -> y = pixels / 255, with each `stride` x `stride` block of pixels gathered into one
-    // row, as (block row, block column, colour). Any further channels of y are zero.
+    // row, as (block row, block column, colour). y has `size` channels; any further ones are zero.
     OP_PIXELS,
 
     // (x; weight [, bias]) -> y = activation(weight * x + bias). Weights are (filters, size, size, inputs).

@@ -12,7 +12,7 @@ typedef enum {
 
 typedef struct Backward Backward;
 
-// Kinds that only passes create have just a name.
+// Kinds that only passes create have just a name, and perhaps a cost.
 typedef struct {
     const char *name;
     // Sets the outputs' shapes from the inputs' and the parameters'. Their type is already the precision.
@@ -27,3 +27,12 @@ typedef struct {
 } Op;
 
 const Op *op_of(OpKind kind);
+
+// For the rules.
+#define INPUT(graph, node, index) (&(graph)->tensors[(node)->inputs[index]])
+#define OUTPUT(graph, node, index) (&(graph)->tensors[(node)->outputs[index]])
+#define PARAMETER(graph, node, index) (&(graph)->parameters[(node)->parameters[index]])
+
+bool shape_like_inputs(Graph *graph, const Node *node, Error *error); // which must all have one shape
+bool shape_of_window(Graph *graph, const Node *node, Error *error);   // by size, stride and pad
+float constant_unchanged(const Graph *graph, const Node *node, const float *values, int channel, const float *inputs);

@@ -1,0 +1,139 @@
+#include "nn/blocks/builder.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_NODES = 4096, MOST_VALUES = 500000000 };
+
+Name name_of(const char *format, ...) {
+    Name name;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name.text, sizeof name.text, format, arguments);
+    va_end(arguments);
+    return name;
+}
+
+static Name within(const char *outer, const char *inner) {
+    return name_of("%s%s%s", outer, *outer && *inner ? "." : "", inner);
+}
+
+void builder_fail(Builder *builder, const char *format, ...) {
+    if (builder->failed)
+        return;
+    Error cause;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause.message, sizeof cause.message, format, arguments);
+    va_end(arguments);
+    builder->failed = !FAIL_AT(builder->section, builder->error, "layer %s: %s", builder->layer, cause.message);
+}
+
+int read_integer(Builder *builder, const char *key, int least, int most, int otherwise) {
+    Error later;
+    if (!cfg_integer(builder->section, key, least, most, &otherwise, builder->failed ? &later : builder->error))
+        builder->failed = true;
+    return otherwise;
+}
+
+int read_filters(Builder *builder) {
+    int filters = read_integer(builder, "filters", 1, MOST_FILTERS, 0);
+    if (!filters)
+        builder_fail(builder, "[%s] needs filters=", builder->section->kind);
+    // The slack keeps a multiple that float32 holds a little high, such as 0.1, from rounding up a step.
+    return GREATER(8, 8 * (int)ceil(filters * (double)builder->width_multiple / 8 - 1e-4));
+}
+
+int read_repeats(Builder *builder) {
+    int repeats = read_integer(builder, "repeats", 1, 64, 1);
+    return repeats == 1 ? 1 : GREATER(1, (int)lrintf((float)repeats * builder->depth_multiple));
+}
+
+bool read_activation(Section *section, Activation *activation, Error *error) {
+    static const char *const words[ACTIVATION_COUNT] = {"linear", "silu", "relu", "leaky", "hardswish", "sigmoid"};
+    int choice = (int)*activation;
+    bool ok = cfg_choice(section, "activation", words, ACTIVATION_COUNT, &choice, error);
+    *activation = (Activation)choice;
+    return ok;
+}
+
+int channels_of(const Builder *builder, int tensor) {
+    return builder->failed ? 0 : builder->graph->tensors[tensor].shape.channels;
+}
+
+static Node start_node(const Builder *builder, OpKind kind, Name name, Attributes attributes, int x) {
+    Node node = {
+        .kind = kind, .line = builder->section->line, .attributes = attributes, .input_count = 1, .inputs = {x}};
+    name = within(builder->layer, name.text);
+    memcpy(node.name, name.text, sizeof node.name);
+    return node;
+}
+
+static void add_parameter(Builder *builder, Node *node, const char *suffix, Role role, Shape shape) {
+    node->parameters[node->parameter_count++] =
+        graph_add_parameter(builder->graph, within(node->name, suffix).text, role, shape);
+}
+
+static int finish_node(Builder *builder, Node node) {
+    Graph *graph = builder->graph;
+    if (graph->node_count == MOST_NODES || graph->value_count > MOST_VALUES)
+        builder_fail(builder, "a model may have at most %d operations and %d parameters", MOST_NODES, MOST_VALUES);
+    if (builder->failed)
+        return NONE;
+    node.outputs[node.output_count++] = graph_add_tensor(graph, (Shape){0}, TYPE_F32);
+    graph_insert_node(graph, graph->node_count, node);
+    Error cause;
+    if (!graph_shape_node(graph, &node, TYPE_F32, &cause))
+        builder_fail(builder, "%s", cause.message);
+    else if (graph->tensors[node.outputs[0]].shape.channels > 4 * MOST_FILTERS)
+        builder_fail(builder, "a layer may have at most %d channels", 4 * MOST_FILTERS);
+    return node.outputs[0];
+}
+
+int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *inputs, int count) {
+    Node node = start_node(builder, kind, (Name){""}, attributes, NONE);
+    node.input_count = count;
+    memcpy(node.inputs, inputs, count * sizeof *inputs);
+    return finish_node(builder, node);
+}
+
+int build_conv(Builder *builder, Name name, int x, int filters, Attributes attributes, bool bias) {
+    Node node = start_node(builder, OP_CONV, name, attributes, x);
+    if (!builder->failed && builder->widths && !attributes.precise)
+        builder->failed = !cfg_integer(builder->widths, node.name, 1, MOST_FILTERS, &filters, builder->error);
+    Shape weight = {filters, attributes.size, attributes.size, channels_of(builder, x)};
+    add_parameter(builder, &node, "weight", ROLE_WEIGHT, weight);
+    if (bias)
+        add_parameter(builder, &node, "bias", ROLE_BIAS, (Shape){1, 1, 1, filters});
+    return finish_node(builder, node);
+}
+
+int build_batchnorm(Builder *builder, Name name, int x) {
+    Node node = start_node(builder, OP_BATCHNORM, name, (Attributes){.epsilon = 0.001f, .momentum = 0.03f}, x);
+    Shape shape = {1, 1, 1, channels_of(builder, x)};
+    add_parameter(builder, &node, "weight", ROLE_GAMMA, shape);
+    add_parameter(builder, &node, "bias", ROLE_BIAS, shape);
+    add_parameter(builder, &node, "running_mean", ROLE_MEAN, shape);
+    add_parameter(builder, &node, "running_var", ROLE_VARIANCE, shape);
+    return finish_node(builder, node);
+}
+
+int build_activation(Builder *builder, Activation activation, int x) {
+    if (activation == ACTIVATION_LINEAR)
+        return x;
+    return build_op(builder, OP_ACTIVATION, (Attributes){.activation = activation}, &x, 1);
+}
+
+int build_strided_unit(Builder *builder, Name name, int x, int filters, Attributes window) {
+    x = build_conv(builder, within(name.text, "conv"), x, filters, window, false);
+    return build_activation(builder, builder->activation, build_batchnorm(builder, within(name.text, "bn"), x));
+}
+
+int build_unit(Builder *builder, Name name, int x, int filters, int size) {
+    return build_strided_unit(builder, name, x, filters, (Attributes){.size = size, .stride = 1, .pad = size / 2});
+}

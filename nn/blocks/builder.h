@@ -1,0 +1,47 @@
+// What a block builds with. Functions take and return tensor indices. The first failure sticks, and later calls do
+// nothing, so a block needs no checks of its own.
+#pragma once
+#include "nn/graph/cfg.h"
+#include "nn/graph/graph.h"
+
+enum { MOST_FILTERS = 16384 };
+
+typedef struct {
+    Graph *graph;
+    Section *section, *widths; // the layer's, and [widths] or NULL
+    const char *layer;
+    int inputs[MOST_OPERANDS], input_count; // from=, or else the layer before
+    float depth_multiple, width_multiple;
+    Activation activation; // the layer's, or else [net]'s
+    Error *error;
+    bool failed;
+} Builder;
+
+// A part's name within its layer, such as "m.0.cv1". The layer itself is "".
+typedef struct {
+    char text[NAME_SIZE];
+} Name;
+
+Name name_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+void builder_fail(Builder *builder, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// The section's keys.
+int read_integer(Builder *builder, const char *key, int least, int most, int otherwise);
+int read_filters(Builder *builder); // required; scaled by the width multiple, and rounded up to a multiple of 8
+int read_repeats(Builder *builder); // scaled by the depth multiple
+bool read_activation(Section *section, Activation *activation, Error *error);
+
+int channels_of(const Builder *builder, int tensor);
+
+// A node without parameters.
+int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *inputs, int count);
+
+// Its parameters are NAME.weight and NAME.bias. Unless it is `precise` (a head), [widths] may change its filters.
+int build_conv(Builder *builder, Name name, int x, int filters, Attributes attributes, bool bias);
+int build_batchnorm(Builder *builder, Name name, int x);
+int build_activation(Builder *builder, Activation activation, int x);
+
+// Convolution (NAME.conv), BN (NAME.bn) and the activation; the second keeps the map's size.
+int build_strided_unit(Builder *builder, Name name, int x, int filters, Attributes window);
+int build_unit(Builder *builder, Name name, int x, int filters, int size);

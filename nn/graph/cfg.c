@@ -1,0 +1,208 @@
+#include "nn/graph/cfg.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_BYTES = 1 << 20, MOST_SECTIONS = 1024, MOST_ENTRIES = 4096, MOST_BASES = 8 };
+
+static Entry *find_entry(const Section *section, const char *key) {
+    for (int i = 0; i < section->entry_count; i++)
+        if (strcasecmp(section->entries[i].key, key) == 0)
+            return &section->entries[i];
+    return NULL;
+}
+
+static void free_entry(Entry *entry) {
+    free(entry->key);
+    free(entry->value);
+    free(entry->file);
+}
+
+static void set_entry(Section *section, const char *key, const char *value, const char *file, int line) {
+    Entry entry = {text_copy(key), text_copy(value), text_copy(file), line, false}, *old = find_entry(section, key);
+    if (old) {
+        free_entry(old);
+        *old = entry;
+    } else {
+        APPEND(section->entries, section->entry_count, entry);
+    }
+}
+
+static Section *add_section(Cfg *cfg, const char *kind, const char *file, int line) {
+    Section section = {.kind = text_copy(kind), .file = text_copy(file), .line = line};
+    for (char *letter = section.kind; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    APPEND(cfg->sections, cfg->section_count, section);
+    return &cfg->sections[cfg->section_count - 1];
+}
+
+void cfg_free(Cfg *cfg) {
+    if (!cfg)
+        return;
+    for (Section *section = cfg->sections; section != cfg->sections + cfg->section_count; section++) {
+        for (int i = 0; i < section->entry_count; i++)
+            free_entry(&section->entries[i]);
+        for (int i = 0; i < section->asked_count; i++)
+            free(section->asked[i]);
+        free(section->entries);
+        free(section->asked);
+        free(section->kind);
+        free(section->file);
+    }
+    free(cfg->sections);
+    free(cfg);
+}
+
+static char *unquoted(char *value) {
+    size_t length = strlen(value);
+    if (length < 2 || (value[0] != '"' && value[0] != '\'') || value[length - 1] != value[0])
+        return value;
+    value[length - 1] = 0;
+    return value + 1;
+}
+
+static bool parse_line(Cfg *cfg, char *text, const char *file, int line, Error *error) {
+    // Text pasted from a web page holds no-break spaces.
+    for (char *space; (space = strstr(text, "\xC2\xA0"));)
+        space[0] = space[1] = ' ';
+    text[strcspn(text, "#;")] = 0;
+    text = text_trim(text);
+    if (!*text)
+        return true;
+    if (*text == '[') {
+        if (!text_ends_with(text, "]"))
+            return FAIL(error, "'%.60s' is not a section header, such as [conv]", text);
+        if (cfg->section_count == MOST_SECTIONS)
+            return FAIL(error, "a cfg may have at most %d sections", MOST_SECTIONS);
+        text[strlen(text) - 1] = 0;
+        add_section(cfg, text_trim(text + 1), file, line);
+        return true;
+    }
+    char *equals = strchr(text, '=');
+    if (!equals || equals == text)
+        return FAIL(error, "'%.60s' is neither [section] nor key=value", text);
+    *equals = 0;
+    char *key = text_trim(text), *value = unquoted(text_trim(equals + 1));
+    if (!cfg->section_count)
+        return FAIL(error, "%.60s= comes before any [section]", key);
+    Section *section = &cfg->sections[cfg->section_count - 1];
+    const Entry *earlier = find_entry(section, key);
+    if (earlier)
+        return FAIL(error, "%s= is already set on line %d; remove one of the two", key, earlier->line);
+    if (section->entry_count == MOST_ENTRIES)
+        return FAIL(error, "a section may have at most %d keys", MOST_ENTRIES);
+    set_entry(section, key, value, file, line);
+    return true;
+}
+
+Cfg *cfg_parse(const char *text, const char *file, Error *error) {
+    if (strlen(text) > MOST_BYTES)
+        return FAIL_NULL(error, "%s: a cfg may have at most %d bytes", file, MOST_BYTES);
+    Cfg *cfg = NEW(Cfg, 1);
+    char *copy = text_copy(text), *rest = copy, *line;
+    bool ok = true;
+    for (int number = 1; ok && (line = text_next_line(&rest)); number++)
+        if (!(ok = parse_line(cfg, line, file, number, error)))
+            error_prefix(error, "%s:%d", file, number);
+    free(copy);
+    if (ok && (cfg->section_count || FAIL(error, "%s: has no [sections]", file)))
+        return cfg;
+    cfg_free(cfg);
+    return NULL;
+}
+
+// The section of the base that `change` is about, or NULL.
+static Section *counterpart(const Cfg *base, int count, const Section *change) {
+    const Entry *name = find_entry(change, "name");
+    Section *found = NULL;
+    for (int i = 0; i < count; i++) {
+        Section *section = &base->sections[i];
+        const Entry *other = find_entry(section, "name");
+        if (strcmp(section->kind, change->kind) != 0 ||
+            (name && (!other || strcasecmp(name->value, other->value) != 0)))
+            continue;
+        if (found)
+            return NULL;
+        found = section;
+    }
+    return found;
+}
+
+static void merge(Cfg *base, const Cfg *changes) {
+    int count = base->section_count;
+    for (int i = 0; i < changes->section_count; i++) {
+        const Section *change = &changes->sections[i];
+        Section *section = counterpart(base, count, change);
+        if (!section)
+            section = add_section(base, change->kind, change->file, change->line);
+        for (const Entry *entry = change->entries; entry != change->entries + change->entry_count; entry++)
+            if (i > 0 || strcasecmp(entry->key, "base") != 0)
+                set_entry(section, entry->key, entry->value, entry->file, entry->line);
+    }
+}
+
+static Cfg *read_with_bases(const char *path, int depth, Error *error) {
+    char *text = file_read_text(path, MOST_BYTES, error);
+    Cfg *cfg = text ? cfg_parse(text, path, error) : NULL;
+    free(text);
+    const Entry *entry = cfg ? find_entry(cfg->sections, "base") : NULL;
+    if (!entry)
+        return cfg;
+    char *folder = path_folder(path), *base_path = path_join(folder, entry->value);
+    Cfg *base = NULL;
+    if (depth == MOST_BASES)
+        (void)FAIL_AT(entry, error, "base= goes more than %d files deep; do they name each other?", MOST_BASES);
+    else if (!file_exists(base_path))
+        (void)FAIL_AT(entry, error, "its base %s does not exist; base= is relative to this file's folder", base_path);
+    else if ((base = read_with_bases(base_path, depth + 1, error)))
+        merge(base, cfg);
+    free(folder);
+    free(base_path);
+    cfg_free(cfg);
+    return base;
+}
+
+Cfg *cfg_read(const char *path, Error *error) {
+    return read_with_bases(path, 0, error);
+}
+
+char *cfg_print(const Cfg *cfg) {
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    for (int i = 0; i < cfg->section_count; i++) {
+        const Section *section = &cfg->sections[i];
+        fprintf(stream, "%s[%s]\n", i ? "\n" : "", section->kind);
+        for (int j = 0; j < section->entry_count; j++)
+            fprintf(stream, "%s=%s\n", section->entries[j].key, section->entries[j].value);
+    }
+    fclose(stream);
+    return text;
+}
+
+Section *cfg_find(const Cfg *cfg, const char *kind) {
+    for (int i = 0; i < cfg->section_count; i++)
+        if (strcmp(cfg->sections[i].kind, kind) == 0)
+            return &cfg->sections[i];
+    return NULL;
+}
+
+void cfg_set(Cfg *cfg, const char *kind, const char *key, const char *value) {
+    Section *section = cfg_find(cfg, kind);
+    if (!section)
+        section = add_section(cfg, kind, cfg->section_count ? cfg->sections[0].file : "cfg", 0);
+    set_entry(section, key, value, section->file, section->line);
+}
+
+const Entry *cfg_entry(Section *section, const char *key) {
+    APPEND(section->asked, section->asked_count, text_copy(key));
+    Entry *entry = find_entry(section, key);
+    if (entry)
+        entry->read = true;
+    return entry;
+}

@@ -1,0 +1,119 @@
+#include "nn/model.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "nn/blocks/blocks.h"
+
+#include <math.h>
+
+static char **copy_names(char *const *names, int count) {
+    char **copy = NEW(char *, count);
+    for (int i = 0; i < count; i++)
+        copy[i] = names ? text_copy(names[i]) : text_format("%d", i);
+    return copy;
+}
+
+Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *error) {
+    if (class_count < 1 || class_count > MOST_CLASSES)
+        return FAIL_NULL(error, "a model has 1 to %d classes, not %d", MOST_CLASSES, class_count);
+    Model *model = NEW(Model, 1);
+    if (!network_build(cfg, class_count, &model->graph, &model->size, error)) {
+        model_free(model);
+        return NULL;
+    }
+    model->cfg = cfg_print(cfg);
+    model->values = NEW(float, model->graph.value_count);
+    model->class_names = copy_names(class_names, class_count);
+    return model;
+}
+
+Model *model_copy(const Model *model) {
+    Model *copy = NEW(Model, 1);
+    *copy = (Model){.cfg = text_copy(model->cfg),
+                    .graph = graph_copy(&model->graph),
+                    .values = duplicate(model->values, model->graph.value_count, sizeof(float)),
+                    .class_names = copy_names(model->class_names, model->graph.heads.class_count),
+                    .size = model->size,
+                    .split = model->split ? text_copy(model->split) : NULL};
+    return copy;
+}
+
+void model_free(Model *model) {
+    if (!model)
+        return;
+    for (int i = 0; model->class_names && i < model->graph.heads.class_count; i++)
+        free(model->class_names[i]);
+    graph_free(&model->graph);
+    free(model->class_names);
+    free(model->cfg);
+    free(model->values);
+    free(model->split);
+    free(model);
+}
+
+static void initialize_conv(Model *model, const Node *node, uint64_t seed) {
+    Shape weight = model->graph.parameters[node->parameters[CONV_WEIGHT]].shape;
+    double bound = 1 / sqrt((double)weight.height * weight.width * weight.channels);
+    for (int i = 0; i < node->parameter_count; i++) {
+        const Parameter *parameter = &model->graph.parameters[node->parameters[i]];
+        Random random = {seed};
+        for (const char *letter = parameter->name; *letter; letter++)
+            random = random_stream(random.state, (unsigned char)*letter);
+        for (size_t j = 0; j < shape_count(parameter->shape); j++)
+            model->values[parameter->offset + j] = (float)random_uniform(&random, -bound, bound);
+    }
+}
+
+// Starts each head at the odds of about eight objects in a 640-pixel image, spread over the classes.
+static void set_head_priors(Model *model, int level) {
+    const Graph *graph = &model->graph;
+    const Heads *heads = &graph->heads;
+    const Node *head = &graph->nodes[graph_producer(graph, graph->outputs[level])];
+    float *bias = model->values + graph->parameters[head->parameters[CONV_BIAS]].offset;
+    for (int anchor = 0; anchor < heads->anchor_count; anchor++, bias += BOX_FIELDS + heads->class_count) {
+        bias[BOX_FIELDS - 1] += (float)log(8 / pow(640.0 / heads->strides[level], 2));
+        for (int i = 0; i < heads->class_count; i++)
+            bias[BOX_FIELDS + i] += (float)log(0.6 / (heads->class_count - 0.99999));
+    }
+}
+
+void model_initialize(Model *model, uint64_t seed) {
+    const Graph *graph = &model->graph;
+    for (int i = 0; i < graph->parameter_count; i++) {
+        const Parameter *parameter = &graph->parameters[i];
+        for (size_t j = 0; j < shape_count(parameter->shape); j++)
+            model->values[parameter->offset + j] = parameter->role == ROLE_GAMMA || parameter->role == ROLE_VARIANCE;
+    }
+    for (int i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].kind == OP_CONV)
+            initialize_conv(model, &graph->nodes[i], seed);
+    for (int level = 0; level < graph->heads.level_count; level++)
+        set_head_priors(model, level);
+}
+
+bool model_check_size(const Model *model, int size, Error *error) {
+    int stride = graph_largest_stride(&model->graph), below = GREATER(size / stride, 1) * stride;
+    if (size > MOST_INPUT_SIDE)
+        return FAIL(error, "size %d is over the limit of %d", size, MOST_INPUT_SIDE);
+    return size == below || FAIL(error, "size %d is not a multiple of the model's stride, %d; use %d or %d", size,
+                                 stride, below, below + stride);
+}
+
+Summary model_summary(const Model *model, int size) {
+    Summary summary = {0};
+    Graph graph = graph_copy(&model->graph);
+    for (int i = 0; i < graph.parameter_count; i++) {
+        const Parameter *parameter = &graph.parameters[i];
+        if (parameter->role != ROLE_MEAN && parameter->role != ROLE_VARIANCE)
+            summary.parameters += shape_count(parameter->shape);
+        if (parameter->role == ROLE_GAMMA)
+            summary.channels += parameter->shape.channels;
+    }
+    Error ignored;
+    if (graph_resize(&graph, 1, size, size, TYPE_F32, &ignored))
+        for (int i = 0; i < graph.node_count; i++)
+            summary.gflops += 1e-9 * node_cost(&graph, &graph.nodes[i]).flops;
+    graph_free(&graph);
+    return summary;
+}

@@ -1,0 +1,37 @@
+// Concat and split, each the gradient of the other.
+#include "nn/ops/op.h"
+#include "nn/passes/differentiate.h"
+
+static bool concat_shape(Graph *graph, const Node *node, Error *error) {
+    Shape shape = INPUT(graph, node, 0)->shape;
+    for (int i = 1; i < node->input_count; i++) {
+        Shape other = INPUT(graph, node, i)->shape;
+        if (other.height != shape.height || other.width != shape.width)
+            return FAIL(error, "cannot join a %dx%d map to a %dx%d one; from= must name layers of one stride",
+                        other.width, other.height, shape.width, shape.height);
+        shape.channels += other.channels;
+    }
+    OUTPUT(graph, node, 0)->shape = shape;
+    return true;
+}
+
+static void concat_gradient(Backward *backward, int index) {
+    Node node = backward->graph->nodes[index];
+    int dy = backward_take(backward, node.outputs[0]);
+    int place = backward_append(backward, node, OP_SPLIT, &dy, 1, NONE);
+    for (int i = 0; i < node.input_count; i++)
+        backward_add_output(backward, place, node.inputs[i]);
+}
+
+// Only the sibling pass splits a forward tensor, after shapes are settled, and all of its parts have gradients.
+static void split_gradient(Backward *backward, int index) {
+    Node node = backward->graph->nodes[index];
+    int parts[MOST_OPERANDS];
+    for (int i = 0; i < node.output_count; i++)
+        parts[i] = backward_take(backward, node.outputs[i]);
+    backward_append(backward, node, OP_CONCAT, parts, node.output_count, node.inputs[0]);
+}
+
+const Op op_concat = {
+    .name = "concat", .shape = concat_shape, .gradient = concat_gradient, .channels = CHANNELS_JOINED};
+const Op op_split = {.name = "split", .gradient = split_gradient};

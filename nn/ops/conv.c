@@ -1,0 +1,32 @@
+#include "nn/ops/op.h"
+#include "nn/passes/differentiate.h"
+
+static bool shape(Graph *graph, const Node *node, Error *error) {
+    Tensor *output = OUTPUT(graph, node, 0);
+    if (!shape_of_window(graph, node, error))
+        return false;
+    output->shape.channels = PARAMETER(graph, node, CONV_WEIGHT)->shape.batch;
+    if (node->attributes.precise && output->type != TYPE_F64)
+        output->type = TYPE_F32;
+    return true;
+}
+
+// The input's gradient comes last, so that it is still in the cache when the next node reads it.
+static void gradient(Backward *backward, int index) {
+    Node node = backward->graph->nodes[index];
+    int x = node.inputs[0], dy = backward_take(backward, node.outputs[0]);
+    if (backward_trains(backward, &node))
+        backward_append(backward, node, OP_CONV_WEIGHT_GRADIENT, (int[]){dy, x}, 2, NONE);
+    node.parameter_count = 1;
+    if (backward->wanted[x])
+        backward_append(backward, node, OP_CONV_INPUT_GRADIENT, &dy, 1, x);
+}
+
+static double flops(const Graph *graph, const Node *node) {
+    const Tensor *y = node->kind == OP_CONV ? OUTPUT(graph, node, 0) : INPUT(graph, node, 0);
+    return 2.0 * (double)shape_rows(y->shape) * (double)shape_count(PARAMETER(graph, node, CONV_WEIGHT)->shape);
+}
+
+const Op op_conv = {.name = "conv", .shape = shape, .gradient = gradient, .channels = CHANNELS_STARTED, .flops = flops};
+const Op op_conv_input_gradient = {.name = "conv input gradient", .flops = flops};
+const Op op_conv_weight_gradient = {.name = "conv weight gradient", .flops = flops};
