@@ -20,12 +20,12 @@ static Trial build_trial(const KernelTest *test, const Family *family, const Cas
                    .slices = slices,
                    .random = random_stream(seed, shape_count(entry->shape)),
                    .call = {.kind = family->kind, .name = entry->name, .attributes = entry->attributes}};
-    family->build(&trial, entry);
+    family->prepare(&trial, entry);
     return trial;
 }
 
 static bool run_once(const KernelTest *test, const Family *family, const Case *entry, unsigned slices, Error *error) {
-    if (!family->build)
+    if (!family->prepare)
         return compose_case_run(test->device, entry, error);
     Trial rehearsal = build_trial(test, family, entry, slices, 1), trial = build_trial(test, family, entry, slices, 2);
     bool passed = trial_run(test->device, &rehearsal, &trial, error);
@@ -37,7 +37,7 @@ static bool run_once(const KernelTest *test, const Family *family, const Case *e
 static void run_layouts(const KernelTest *test, const Family *family, const Case *entry, int turn, Tally *tally) {
     if (family->kind == OP_CONV && entry->attributes.activation != ACTIVATION_LINEAR && !test->device->conv_activates)
         return;
-    bool sliceable = family->build && family->kind != OP_OPTIMIZE && test->device->takes_row_stride(family->kind);
+    bool sliceable = family->prepare && family->kind != OP_OPTIMIZE && test->device->takes_row_stride(family->kind);
     for (int sliced = 0; sliced <= sliceable; sliced++) {
         Error error;
         unsigned slices = sliced ? slice_patterns[turn % COUNT_OF(slice_patterns)] : 0;

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "jobs/selftest/kernels.h"
 
-// Each builder reads the options that concern it.
+// Each kind reads the options that concern it.
 enum {
     EVERY_ACTIVATION = 1 << 0,
     WITH_BIAS = 1 << 1,
@@ -72,7 +72,7 @@ typedef struct {
     int buffer_count, check_count;
 } Trial;
 
-// Inputs are uniform within +-`spread`. Outputs start as NaN, and come with a check, which a builder may adjust.
+// Inputs are uniform within +-`spread`. Outputs start as NaN, and come with a check, which the caller may adjust.
 View trial_input(Trial *trial, Shape shape, Type type, double spread);
 Check *trial_output(Trial *trial, Shape shape, Type type);
 

@@ -66,8 +66,7 @@ static double overlap_ratio(const Candidate *a, const Candidate *b) {
 // Moves the survivors to the front, and counts them.
 static int suppress(DetectSettings settings, Candidates found) {
     int kept = 0;
-    if (found.count)
-        qsort(found.items, found.count, sizeof *found.items, best_first);
+    qsort(found.items, found.count, sizeof *found.items, best_first);
     for (int i = 0; i < LESSER(found.count, settings.most_candidates) && kept < settings.most_detections; i++) {
         bool covered = false;
         for (int j = 0; j < kept && !covered; j++)
@@ -87,7 +86,7 @@ static int detect_image(const Context *context, const View *heads, int image, De
             for (int anchor = 0; anchor < context->heads.anchor_count; anchor++)
                 add_candidates(context, level, heads[level], row, anchor, &found);
     }
-    int count = suppress(context->detect, found);
+    int count = found.items ? suppress(context->detect, found) : 0;
     memset(detections, 0, context->detect.most_detections * sizeof *detections);
     for (int i = 0; i < count; i++) {
         Candidate kept = found.items[i];

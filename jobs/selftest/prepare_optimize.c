@@ -28,7 +28,7 @@ static void add_stores(Trial *trial, const Case *entry) {
 }
 
 // Every rate is large, so that leaving out any term moves the result by far more than the tolerance.
-void build_optimize(Trial *trial, const Case *entry) {
+void prepare_optimize(Trial *trial, const Case *entry) {
     Context *context = &trial->context;
     unsigned options = entry->options;
     add_stores(trial, entry);

@@ -9,7 +9,7 @@ static Shape window_output(Shape input, Attributes window) {
     return input;
 }
 
-void build_pixels(Trial *trial, const Case *entry) {
+void prepare_pixels(Trial *trial, const Case *entry) {
     int stride = entry->attributes.stride;
     Shape shape = window_output(entry->shape, (Attributes){.size = stride, .stride = stride});
     shape.channels = entry->count;
@@ -37,14 +37,14 @@ static ConvShapes conv_parameters(Trial *trial, const Case *entry) {
     return (ConvShapes){x, y, sizes[CONV_WEIGHT]};
 }
 
-void build_conv(Trial *trial, const Case *entry) {
+void prepare_conv(Trial *trial, const Case *entry) {
     ConvShapes shapes = conv_parameters(trial, entry);
     trial_input(trial, shapes.x, trial->precision, 2);
     bool widened = entry->attributes.precise && trial->precision != TYPE_F64;
     trial_output(trial, shapes.y, widened ? TYPE_F32 : trial->precision);
 }
 
-void build_conv_input_gradient(Trial *trial, const Case *entry) {
+void prepare_conv_input_gradient(Trial *trial, const Case *entry) {
     Case unbiased = *entry;
     unbiased.options &= ~WITH_BIAS;
     ConvShapes shapes = conv_parameters(trial, &unbiased);
@@ -60,7 +60,7 @@ static Check *expect_summed_gradient(Trial *trial, int parameter, size_t count) 
 }
 
 // Libraries may round these gradients to the precision.
-void build_conv_weight_gradient(Trial *trial, const Case *entry) {
+void prepare_conv_weight_gradient(Trial *trial, const Case *entry) {
     ConvShapes shapes = conv_parameters(trial, entry);
     trial_input(trial, shapes.y, trial->precision, 1);
     trial_input(trial, shapes.x, trial->precision, 2);
@@ -100,7 +100,7 @@ static Shape saved_shape(View x) {
     return (Shape){1, 1, 2, x.shape.channels};
 }
 
-void build_batchnorm(Trial *trial, const Case *entry) {
+void prepare_batchnorm(Trial *trial, const Case *entry) {
     View x = norm_operands(trial, entry);
     if (entry->options & NOT_FINITE)
         view_set(x, shape_rows(x.shape) / 2, x.shape.channels / 2, INFINITY);
@@ -144,7 +144,7 @@ static void add_summed_gradients(Trial *trial, const Case *entry, ReferenceKerne
     trial_output(trial, x.shape, trial->precision)->scale = 0.25;
 }
 
-void build_batchnorm_gradient(Trial *trial, const Case *entry) {
+void prepare_batchnorm_gradient(Trial *trial, const Case *entry) {
     View x = norm_operands(trial, entry), saved = {0};
     bool statistics = entry->attributes.batch_statistics;
     if (statistics) {
@@ -167,20 +167,20 @@ static Shape activation_operands(Trial *trial, const Case *entry) {
     return trial_input(trial, shape, trial->precision, entry->options & SATURATED ? 300 : 5).shape;
 }
 
-void build_activation(Trial *trial, const Case *entry) {
+void prepare_activation(Trial *trial, const Case *entry) {
     Shape shape = activation_operands(trial, entry);
     if (entry->options & WITH_RESIDUAL)
         trial_input(trial, shape, trial->precision, 1);
     trial_output(trial, shape, trial->precision);
 }
 
-void build_activation_gradient(Trial *trial, const Case *entry) {
+void prepare_activation_gradient(Trial *trial, const Case *entry) {
     activation_operands(trial, entry);
     add_summed_gradients(trial, entry, reference_activation, (View){0});
 }
 
 // One addition has one right answer, so this also shows that values are rounded to nearest.
-void build_add(Trial *trial, const Case *entry) {
+void prepare_add(Trial *trial, const Case *entry) {
     Shape shape = trial_widen(trial, entry->shape);
     for (int i = 0; i < entry->count; i++)
         trial_input(trial, shape, trial->precision, 2);
@@ -195,7 +195,7 @@ static double pool_value(Trial *trial, const Case *entry) {
     return entry->options & WITH_TIES ? floor(value) : value;
 }
 
-void build_maxpool(Trial *trial, const Case *entry) {
+void prepare_maxpool(Trial *trial, const Case *entry) {
     View x = trial_input(trial, trial_widen(trial, entry->shape), trial->precision, 1);
     for (size_t row = 0; row < shape_rows(x.shape); row++)
         for (int channel = 0; channel < x.shape.channels; channel++)
@@ -207,7 +207,7 @@ void build_maxpool(Trial *trial, const Case *entry) {
         trial_output(trial, shape, TYPE_U8);
 }
 
-void build_maxpool_gradient(Trial *trial, const Case *entry) {
+void prepare_maxpool_gradient(Trial *trial, const Case *entry) {
     Shape input = trial_widen(trial, entry->shape), output = window_output(input, entry->attributes);
     trial_input(trial, output, trial->precision, 1);
     trial_keep_dense(trial);
@@ -230,12 +230,12 @@ static Shape upsampled(Shape shape, int stride) {
     return (Shape){shape.batch, shape.height * stride, shape.width * stride, shape.channels};
 }
 
-void build_upsample(Trial *trial, const Case *entry) {
+void prepare_upsample(Trial *trial, const Case *entry) {
     View x = trial_input(trial, trial_widen(trial, entry->shape), trial->precision, 2);
     trial_output(trial, upsampled(x.shape, entry->attributes.stride), trial->precision)->tolerance = 0;
 }
 
-void build_upsample_gradient(Trial *trial, const Case *entry) {
+void prepare_upsample_gradient(Trial *trial, const Case *entry) {
     Shape shape = trial_widen(trial, entry->shape);
     trial_input(trial, upsampled(shape, entry->attributes.stride), trial->precision, 1);
     trial_output(trial, shape, trial->precision);

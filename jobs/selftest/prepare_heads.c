@@ -60,7 +60,7 @@ static void add_targets(Trial *trial, const Case *entry) {
     }
 }
 
-void build_loss(Trial *trial, const Case *entry) {
+void prepare_loss(Trial *trial, const Case *entry) {
     Context *context = &trial->context;
     add_heads(trial, entry, 2);
     set_scores(trial, entry, loss_score);
@@ -85,7 +85,7 @@ static double detect_score(Random *random, const Case *entry, bool objectness) {
     return 1.55 - 0.7 * random_below(random, steps);
 }
 
-void build_detect(Trial *trial, const Case *entry) {
+void prepare_detect(Trial *trial, const Case *entry) {
     add_heads(trial, entry, entry->options & CROWDED ? 0.5 : 2);
     set_scores(trial, entry, detect_score);
     trial->context.detect = entry->detect;
