@@ -1,6 +1,7 @@
 #pragma once
 #include "base/error.h"
 #include "base/image.h"
+#include "data/problems.h"
 
 typedef enum { SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST, SPLIT_NONE } Split;
 
@@ -34,6 +35,11 @@ typedef struct {
 
 // Reads a folder or a description file. Warnings are logged; any fault is an error that names its file.
 Dataset *dataset_open(const char *path, const DatasetOptions *options, Error *error);
+
+// The same, but it logs nothing and goes on past faults: `problems`, zeroed by the caller, gets all that is wrong,
+// sorted. The result is what could be read, and is fit for use only if there is no fault.
+Dataset *dataset_inspect(const char *path, const DatasetOptions *options, Problems *problems);
+
 void dataset_free(Dataset *dataset);
 
 // Fails if `path` (which need not exist) lies inside the data set.

@@ -1,0 +1,230 @@
+#include "data/dataset.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/readers/description.h"
+#include "data/split.h"
+
+#include <errno.h>
+#include <omp.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool read_layout(Reading *reading, const char *path, Error *error) {
+    if (access(path, R_OK) != 0)
+        return FAIL(error, "%s: %s", path, strerror(errno));
+    if (folder_exists(path))
+        return read_folder(reading, path, error) &&
+               (reading->entry_count || reading->problems->fault_count ||
+                FAIL(error, "%s: holds no images; give the folder that holds both images and labels", path));
+    if (text_ends_with(path, ".json"))
+        return read_coco(reading, path, error);
+    if (!is_description(path))
+        return FAIL(error, "%s: is not a data set; give a folder, or a .data, .yaml or COCO .json file", path);
+    Description description = {0};
+    bool ok = description_parse(path, &description, error) &&
+              description_follow(reading, path, &description, false, error) &&
+              (reading->entry_count || reading->problems->fault_count ||
+               FAIL(error, "%s: leads to no images; its 'train' must name a folder or a list of them", path));
+    description_free(&description);
+    return ok;
+}
+
+static void read_entry(Entry *entry, bool decode, Problems *problems) {
+    Error error;
+    if (!image_inspect(entry->image, decode, &entry->header, &error))
+        problem_add_error(problems, FAULT_IMAGE_BROKEN, &error);
+    if (entry->format == FORMAT_VOC)
+        read_voc(entry, problems);
+    else if (entry->format == FORMAT_YOLO)
+        read_yolo(entry, problems);
+    else if (entry->format == FORMAT_NONE)
+        problem_add(problems, WARNING_NO_LABEL, entry->image, 0, "has no label file");
+}
+
+static void read_entries(Reading *reading, bool decode) {
+    read_voc_prepare();
+#pragma omp parallel for schedule(dynamic, 4)
+    for (int i = 0; i < reading->entry_count; i++) {
+        read_entry(&reading->entries[i], decode, reading->problems);
+        if (omp_get_thread_num() == 0 && i % 256 == 0 && i)
+            log_progress((double)i / reading->entry_count, "reading %d images", reading->entry_count);
+    }
+}
+
+static void check_splits(Reading *reading, const char *path) {
+    int images[SPLIT_NONE + 1] = {0}, labelled[SPLIT_NONE + 1] = {0};
+    for (int i = 0; i < reading->entry_count; i++) {
+        images[reading->entries[i].split]++;
+        labelled[reading->entries[i].split] += reading->entries[i].label_file != NULL;
+    }
+    for (Split split = SPLIT_TRAIN; split < SPLIT_TEST; split++)
+        if (images[split] && !labelled[split])
+            problem_add(reading->problems, FAULT_LAYOUT, path, 0,
+                        "none of its %s images has a label; labels go beside the images, or in labels/ beside images/",
+                        split_name(split));
+    bool withheld = images[SPLIT_TEST] && !labelled[SPLIT_TEST];
+    if (withheld)
+        problem_add(reading->problems, WARNING_FOLDER_UNLABELLED, path, 0, "none of its test images has a label file");
+    int kept = 0;
+    for (int i = 0; i < reading->entry_count; i++) {
+        Entry *entry = &reading->entries[i];
+        if (withheld && entry->split == SPLIT_TEST) {
+            entry_free(entry);
+            continue;
+        }
+        if (entry->split == SPLIT_NONE && images[SPLIT_TRAIN])
+            problem_add(reading->problems, WARNING_NO_SPLIT, entry->image, 0, "is in none of the splits");
+        if (images[entry->split] == reading->entry_count) // one part is no split
+            entry->split = SPLIT_NONE;
+        reading->entries[kept++] = *entry;
+    }
+    reading->entry_count = kept;
+}
+
+// Both are absolute.
+static bool lies_within(const char *folder, const char *path) {
+    size_t length = strlen(folder);
+    return strcmp(folder, "/") == 0 || (strncmp(folder, path, length) == 0 && (!path[length] || path[length] == '/'));
+}
+
+// The innermost folder that holds every image and label file, as an absolute path.
+static char *common_folder(const Reading *reading) {
+    char *common = NULL;
+    for (int i = 0; i < 2 * reading->entry_count; i++) {
+        const char *file = i % 2 ? reading->entries[i / 2].label_file : reading->entries[i / 2].image;
+        char *path = file ? path_absolute(reading->current, file) : NULL;
+        while (path && (!common || !lies_within(common, path))) {
+            char *outer = path_folder(common ? common : path);
+            free(common);
+            common = outer;
+        }
+        free(path);
+    }
+    return common;
+}
+
+static int compare_samples(const void *first, const void *second) {
+    return strcmp(((const Sample *)first)->name, ((const Sample *)second)->name);
+}
+
+// Names start from `common`, so that they are the same whether a folder or its description was given.
+static void add_samples(const Reading *reading, const char *common, Dataset *dataset) {
+    dataset->samples = NEW(Sample, reading->entry_count);
+    for (int i = 0; i < reading->entry_count; i++) {
+        const Entry *entry = &reading->entries[i];
+        if (!entry->header.width)
+            continue;
+        char *absolute = path_absolute(reading->current, entry->image);
+        Sample sample = {.path = text_copy(entry->image),
+                         .name = text_copy(path_below(common, absolute)),
+                         .width = entry->header.width,
+                         .height = entry->header.height,
+                         .labels = NEW(Label, entry->mark_count),
+                         .split = entry->split};
+        free(absolute);
+        for (int j = 0; j < entry->mark_count && dataset->class_count; j++)
+            if (entry->marks[j].label.class_index >= 0)
+                sample.labels[sample.label_count++] = entry->marks[j].label;
+        dataset->samples[dataset->sample_count++] = sample;
+    }
+    qsort(dataset->samples, dataset->sample_count, sizeof(Sample), compare_samples);
+}
+
+static void read_contents(Reading *reading, const char *path, bool decode, Dataset *dataset) {
+    check_splits(reading, path);
+    char *common = common_folder(reading);
+    if (common && !folder_exists(path)) {
+        free(dataset->root);
+        // Lists may gather images from all over the disk, and that does not make the disk the data set.
+        const char *second = strchr(common + 1, '/');
+        bool scattered = !second || (text_starts_with(common, "/home/") && !strchr(second + 1, '/'));
+        dataset->root = scattered ? path_folder(reading->entries[0].image) : text_copy(common);
+    }
+    read_entries(reading, decode);
+    marks_settle(reading);
+    classes_settle(reading, dataset);
+    add_samples(reading, common, dataset);
+    if (!dataset->class_count && !reading->problems->fault_count)
+        problem_add(reading->problems, FAULT_LAYOUT, path, 0, "has no boxes and no class list; label some objects");
+    free(common);
+}
+
+Dataset *dataset_inspect(const char *path, const DatasetOptions *options, Problems *problems) {
+    Dataset *dataset = NEW(Dataset, 1);
+    dataset->root = text_copy(path);
+    Reading reading = {.current = getcwd(NULL, 0), .problems = problems};
+    Error error;
+    if (!reading.current)
+        problem_add(problems, FAULT_LAYOUT, path, 0, "the current folder no longer exists; change to another");
+    else if (!read_layout(&reading, path, &error))
+        problem_add_error(problems, FAULT_LAYOUT, &error);
+    else
+        read_contents(&reading, path, options && options->decode_images, dataset);
+    problems_sort(problems);
+    for (int i = 0; i < reading.entry_count; i++)
+        entry_free(&reading.entries[i]);
+    free(reading.entries);
+    table_free(&reading.images);
+    names_free(&reading.classes);
+    free(reading.class_source);
+    free(reading.current);
+    return dataset;
+}
+
+Dataset *dataset_open(const char *path, const DatasetOptions *options, Error *error) {
+    enum { EXAMPLES = 2 };
+    Problems problems = {0};
+    Dataset *dataset = dataset_inspect(path, options, &problems);
+    if (problems.fault_count) {
+        const char *remedy = problem_remedy(problems.items[0].kind);
+        char *more = text_format(" (and %d more; 'espalier check' lists them)", problems.fault_count - 1);
+        error_set(error, "%s%s%s%s", problems.items[0].text, remedy ? "; " : "", remedy ? remedy : "",
+                  problems.fault_count > 1 ? more : "");
+        free(more);
+        dataset_free(dataset);
+        dataset = NULL;
+    } else {
+        problems_log(&problems, EXAMPLES);
+    }
+    problems_free(&problems);
+    return dataset;
+}
+
+void dataset_free(Dataset *dataset) {
+    if (!dataset)
+        return;
+    for (int i = 0; i < dataset->sample_count; i++) {
+        free(dataset->samples[i].path);
+        free(dataset->samples[i].name);
+        free(dataset->samples[i].labels);
+    }
+    names_free(&(Names){dataset->class_names, dataset->class_count});
+    free(dataset->samples);
+    free(dataset->root);
+    free(dataset);
+}
+
+// Follows the links in as much of the path as exists.
+static char *path_resolve(const char *path) {
+    char *real = realpath(path, NULL), *parent = path_folder(path);
+    if (!real && strcmp(parent, path) != 0) {
+        char *outer = path_resolve(parent);
+        real = outer ? path_absolute(outer, path_name(path)) : NULL;
+        free(outer);
+    }
+    free(parent);
+    return real;
+}
+
+bool dataset_check_output(const Dataset *dataset, const char *path, Error *error) {
+    char *root = path_resolve(dataset->root), *output = path_resolve(path);
+    bool inside = root && output && lies_within(root, output);
+    free(root);
+    free(output);
+    return !inside ||
+           FAIL(error, "%s: lies inside the data set %s, which is never written to; choose a place outside it", path,
+                dataset->root);
+}

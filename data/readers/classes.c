@@ -1,0 +1,180 @@
+// Class lists, and the classes of the marks.
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/readers/reading.h"
+
+#include <jansson.h>
+#include <string.h>
+
+bool is_class_list(const char *path) {
+    return strcasecmp(path_name(path), "classes.txt") == 0 || text_ends_with(path, ".names") ||
+           strcmp(path_name(path), "_darknet.labels") == 0;
+}
+
+static bool is_utf8(const char *text) {
+    json_t *string = json_string(text);
+    bool valid = string != NULL;
+    json_decref(string);
+    return valid;
+}
+
+bool class_list_read(const char *path, Names *names, Error *error) {
+    char *text = file_read_text(path, LABEL_FILE_LIMIT, error), *rest = text, *line;
+    bool ok = text != NULL;
+    for (int number = 1; ok && (line = text_next_line(&rest)); number++) {
+        line = text_trim(line);
+        if (!is_utf8(line))
+            ok = FAIL(error, "%s:%d: the name is not UTF-8; save the file as UTF-8", path, number);
+        else if (*line && names->count == MOST_CLASSES)
+            ok = FAIL(error, "%s: is over the limit of %d classes", path, MOST_CLASSES);
+        else if (*line)
+            names_take(names, text_copy(line));
+    }
+    free(text);
+    if (!ok)
+        names_free(names);
+    return ok;
+}
+
+void classes_offer(Reading *reading, const char *source, Names *names) {
+    Names *known = &reading->classes;
+    int shared = LESSER(known->count, names->count), same = 0;
+    while (same < shared && strcasecmp(known->items[same], names->items[same]) == 0)
+        same++;
+    if (same < shared) {
+        problem_add(reading->problems, FAULT_CLASS_LIST, source, 0,
+                    "class %d is '%s', but '%s' in %s; keep only the list that the labels were made with", same,
+                    names->items[same], known->items[same], reading->class_source);
+    } else if (names->count > known->count) { // LabelImg's list grows as classes are added
+        Names shorter = *known;
+        *known = *names;
+        *names = shorter;
+        free(reading->class_source);
+        reading->class_source = text_copy(source);
+    }
+    names_free(names);
+}
+
+// Finds a name as it is spelt, or else in any letter case.
+typedef struct {
+    Table exact, lower;
+} Index;
+
+static void index_add(Index *index, const char *name, int position) {
+    char *lower = text_lower(name);
+    table_add(&index->exact, name, position);
+    table_add(&index->lower, lower, position);
+    free(lower);
+}
+
+static int index_find(const Index *index, const char *name) {
+    int position = table_find(&index->exact, name);
+    if (position >= 0)
+        return position;
+    char *lower = text_lower(name);
+    position = table_find(&index->lower, lower);
+    free(lower);
+    return position;
+}
+
+static void index_free(Index *index) {
+    table_free(&index->exact);
+    table_free(&index->lower);
+}
+
+int *dataset_match_classes(const Dataset *dataset, char *const *names, int count) {
+    Index index = {0};
+    for (int i = 0; i < count; i++)
+        index_add(&index, names[i], i);
+    int *matches = NEW(int, dataset->class_count);
+    for (int i = 0; i < dataset->class_count; i++)
+        matches[i] = index_find(&index, dataset->class_names[i]);
+    index_free(&index);
+    return matches;
+}
+
+static int compare_names(const void *first, const void *second) {
+    return strcasecmp(*(char *const *)first, *(char *const *)second);
+}
+
+// Without a list, the classes are the labels' names in alphabetical order, or else their numbers.
+static void invent_list(Reading *reading) {
+    Names *names = &reading->classes;
+    Index seen = {0};
+    const Entry *numbered = NULL;
+    int highest = -1;
+    for (const Entry *entry = reading->entries; entry < reading->entries + reading->entry_count; entry++)
+        for (int i = 0; i < entry->mark_count; i++) {
+            const Mark *mark = &entry->marks[i];
+            if (!mark->name && mark->label.class_index > highest) {
+                highest = mark->label.class_index;
+                numbered = entry;
+            } else if (mark->name && names->count <= MOST_CLASSES && index_find(&seen, mark->name) < 0) {
+                index_add(&seen, mark->name, names->count);
+                names_take(names, text_copy(mark->name));
+            }
+        }
+    index_free(&seen);
+    if (names->count)
+        qsort(names->items, names->count, sizeof(char *), compare_names);
+    if (numbered && names->count)
+        problem_add(reading->problems, FAULT_CLASS_LIST, numbered->label_file, 0,
+                    "numbers its classes while other labels name them; list the names in order in classes.txt");
+    else if (numbered)
+        problem_add(reading->problems, WARNING_CLASSES_UNNAMED, numbered->label_file, 0,
+                    "uses class %d, and there is no class list", highest);
+    while (names->count <= highest)
+        names_take(names, text_format("%d", names->count));
+}
+
+static int class_of_name(const Reading *reading, const Index *index, const Dataset *dataset, const Entry *entry,
+                         const Mark *mark) {
+    int found = index_find(index, mark->name);
+    if (found < 0)
+        problem_add(reading->problems, FAULT_CLASS_UNKNOWN, entry->label_file, mark->line,
+                    "'%s' is not in %s, where the nearest is '%s'", mark->name, reading->class_source,
+                    text_nearest(mark->name, (const char *const *)dataset->class_names, dataset->class_count));
+    else if (strcmp(mark->name, dataset->class_names[found]) != 0)
+        problem_add(reading->problems, WARNING_CLASS_SPELLING, entry->label_file, mark->line, "'%s' is read as '%s'",
+                    mark->name, dataset->class_names[found]);
+    return found;
+}
+
+static int class_of_number(const Reading *reading, const Index *index, const Entry *entry, const Mark *mark) {
+    int number = mark->label.class_index;
+    if (number < reading->classes.count)
+        return index_find(index, reading->classes.items[number]);
+    problem_add(reading->problems, FAULT_CLASS_UNKNOWN, entry->label_file, mark->line,
+                "class %d is not in %s, whose classes are 0 to %d", number, reading->class_source,
+                reading->classes.count - 1);
+    return -1;
+}
+
+void classes_settle(Reading *reading, Dataset *dataset) {
+    if (!reading->class_source)
+        invent_list(reading);
+    if (reading->classes.count > MOST_CLASSES) {
+        problem_add(reading->problems, FAULT_CLASS_LIST, dataset->root, 0, "is over the limit of %d classes",
+                    MOST_CLASSES);
+        return;
+    }
+    Index index = {0};
+    for (int i = 0; i < reading->classes.count; i++) {
+        const char *name = reading->classes.items[i];
+        if (table_find(&index.exact, name) < 0) {
+            index_add(&index, name, dataset->class_count);
+            APPEND(dataset->class_names, dataset->class_count, text_copy(name));
+        } else if (reading->class_source) {
+            problem_add(reading->problems, WARNING_CLASS_REPEATED, reading->class_source, 0, "'%s' is class %d again",
+                        name, i);
+        }
+    }
+    for (const Entry *entry = reading->entries; entry < reading->entries + reading->entry_count; entry++)
+        for (int i = 0; i < entry->mark_count; i++) {
+            Mark *mark = &entry->marks[i];
+            mark->label.class_index = mark->name ? class_of_name(reading, &index, dataset, entry, mark)
+                                                 : class_of_number(reading, &index, entry, mark);
+        }
+    index_free(&index);
+}

@@ -1,0 +1,258 @@
+// COCO JSON: one file with the images, categories and annotations of a split.
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/readers/json_stream.h"
+#include "data/readers/reading.h"
+
+#include <math.h>
+#include <string.h>
+
+// An image or a category.
+typedef struct {
+    char *id, *name;
+    double width, height;
+    int line;
+} Item;
+
+typedef struct {
+    char *image, *category;
+    Mark mark;
+} Annotation;
+
+typedef struct {
+    Item *images, *categories;
+    Annotation *annotations;
+    int image_count, category_count, annotation_count;
+} Coco;
+
+// Ids are numbers or strings. NULL for anything else.
+static char *id_of(const json_t *element, const char *key) {
+    const json_t *id = json_object_get(element, key);
+    if (json_is_integer(id))
+        return text_format("%lld", (long long)json_integer_value(id));
+    if (json_is_real(id))
+        return text_format("%.17g", json_real_value(id));
+    return json_is_string(id) ? text_copy(json_string_value(id)) : NULL;
+}
+
+// Some converters quote their numbers.
+static bool number_of(const json_t *value, double *number) {
+    *number = json_is_true(value) ? 1 : json_number_value(value);
+    return (json_is_string(value) ? text_to_number(json_string_value(value), number) : json_is_number(value)) &&
+           fabs(*number) < 1e9;
+}
+
+static double number_or_zero(const json_t *element, const char *key) {
+    double number;
+    number_of(json_object_get(element, key), &number);
+    return number;
+}
+
+static bool add_item(const json_t *element, const char *name_key, int line, Item **items, int *count, Error *error) {
+    Item item = {id_of(element, "id"), id_of(element, name_key), number_or_zero(element, "width"),
+                 number_or_zero(element, "height"), line};
+    APPEND(*items, *count, item);
+    return (item.id && item.name) || FAIL(error, "an entry lacks its id or its %s; export the labels again", name_key);
+}
+
+static bool add_annotation(Coco *coco, const json_t *element, int line, Error *error) {
+    const json_t *box = json_object_get(element, "bbox");
+    double values[4] = {0};
+    bool ok = json_array_size(box) == 4;
+    for (int i = 0; ok && i < 4; i++)
+        ok = number_of(json_array_get(box, i), &values[i]);
+    Label label = {{(float)values[0], (float)values[1], (float)(values[0] + values[2]), (float)(values[1] + values[3])},
+                   .crowd = number_or_zero(element, "iscrowd") != 0};
+    Annotation annotation = {id_of(element, "image_id"), id_of(element, "category_id"), {label, NULL, line}};
+    APPEND(coco->annotations, coco->annotation_count, annotation);
+    return (ok && annotation.image && annotation.category) ||
+           FAIL(error,
+                "annotation %d needs an image_id, a category_id and a bbox of four numbers; correct or delete it",
+                coco->annotation_count);
+}
+
+static bool visit(void *user, const char *key, const json_t *element, int line, Error *error) {
+    Coco *coco = user;
+    if (strcmp(key, "images") == 0)
+        return add_item(element, "file_name", line, &coco->images, &coco->image_count, error);
+    if (strcmp(key, "categories") == 0)
+        return add_item(element, "name", line, &coco->categories, &coco->category_count, error);
+    return strcmp(key, "annotations") != 0 || add_annotation(coco, element, line, error);
+}
+
+static void free_items(Item *items, int count) {
+    for (int i = 0; i < count; i++) {
+        free(items[i].id);
+        free(items[i].name);
+    }
+    free(items);
+}
+
+static void coco_free(Coco *coco) {
+    free_items(coco->images, coco->image_count);
+    free_items(coco->categories, coco->category_count);
+    for (int i = 0; i < coco->annotation_count; i++) {
+        free(coco->annotations[i].image);
+        free(coco->annotations[i].category);
+    }
+    free(coco->annotations);
+}
+
+static int compare_ids(const void *first, const void *second) {
+    return strverscmp(((const Item *)first)->id, ((const Item *)second)->id);
+}
+
+static bool index_item(Table *ids, const Item *item, int index, const char *path, Error *error) {
+    if (table_find(ids, item->id) >= 0)
+        return FAIL(error, "%s:%d: the id %s of '%s' is used twice; export the labels again", path, item->line,
+                    item->id, item->name);
+    table_add(ids, item->id, index);
+    return true;
+}
+
+// Each file has its own ids, so files share classes by name.
+static bool add_categories(Reading *reading, const char *path, Coco *coco, Table *ids, Error *error) {
+    qsort(coco->categories, coco->category_count, sizeof(Item), compare_ids);
+    Table names = {0};
+    for (int i = 0; i < reading->classes.count; i++)
+        table_add(&names, reading->classes.items[i], i);
+    bool ok = true;
+    for (int i = 0; ok && i < coco->category_count; i++) {
+        const char *name = text_trim(coco->categories[i].name);
+        int index = table_add(&names, name, reading->classes.count);
+        if (index == reading->classes.count)
+            names_take(&reading->classes, text_copy(name));
+        ok = index_item(ids, &coco->categories[i], index, path, error);
+    }
+    table_free(&names);
+    if (!reading->class_source)
+        reading->class_source = text_copy(path);
+    return ok;
+}
+
+// The images of annotations/instances_val2017.json may be in val2017, images/val2017 or images, beside or above it.
+static Names image_folders(const char *path) {
+    char *folder = path_folder(path), *stem = path_stem(path);
+    const char *split = strrchr(stem, '_') ? strrchr(stem, '_') + 1 : stem, *name = path_name(folder);
+    char *parent = !*name || name[0] == '.' ? path_join(folder, "..") : path_folder(folder);
+    char *nested = path_join("images", split);
+    const char *const homes[] = {folder, parent}, *const places[] = {split, nested, "", "images", "JPEGImages", "data"};
+    Names folders = {0};
+    for (int home = 0; home < COUNT_OF(homes); home++)
+        for (int place = 0; place < COUNT_OF(places); place++) {
+            char *candidate = *places[place] ? path_join(homes[home], places[place]) : text_copy(homes[home]);
+            if (folder_exists(candidate))
+                names_take(&folders, candidate);
+            else
+                free(candidate);
+        }
+    free(folder);
+    free(stem);
+    free(parent);
+    free(nested);
+    return folders;
+}
+
+enum { SKIPPED = MOST_FILES + 1 }; // in place of an entry's index
+
+static int add_image(Reading *reading, const char *path, const Names *folders, Item *item, Split split, int *overlap) {
+    const char *name = path_tidy(item->name);
+    char *image = path_locate(folders, name);
+    if (!image) {
+        problem_add(reading->problems, FAULT_IMAGE_MISSING, path, item->line, "%s is not in or near its folder", name);
+        return SKIPPED;
+    }
+    Entry *entry = reading_entry(reading, image);
+    free(image);
+    if (entry->label_file && entry->split == split)
+        problem_add(reading->problems, FAULT_LAYOUT, path, item->line, "%s is already in %s; keep one of the two", name,
+                    entry->label_file);
+    entry_set_split(entry, split, overlap);
+    if (entry->label_file)
+        return SKIPPED;
+    entry->label_file = text_copy(path);
+    entry->format = FORMAT_COCO;
+    entry->stated_width = item->width;
+    entry->stated_height = item->height;
+    return (int)(entry - reading->entries);
+}
+
+static bool add_contents(Reading *reading, const char *path, Coco *coco, Split split, Error *error) {
+    if (!coco->image_count || !coco->category_count)
+        return FAIL(error, "%s: has no %s; export the labels as COCO", path,
+                    coco->image_count ? "categories" : "images");
+    Table images = {0}, categories = {0};
+    Names folders = image_folders(path);
+    bool ok = add_categories(reading, path, coco, &categories, error);
+    int overlap = 0;
+    for (int i = 0; ok && i < coco->image_count; i++) {
+        int index = add_image(reading, path, &folders, &coco->images[i], split, &overlap);
+        ok = index_item(&images, &coco->images[i], index, path, error);
+    }
+    reading_report_overlap(reading, path, overlap);
+    for (int i = 0; ok && i < coco->annotation_count; i++) {
+        Annotation *annotation = &coco->annotations[i];
+        int image = table_find(&images, annotation->image);
+        int category = annotation->mark.label.class_index = table_find(&categories, annotation->category);
+        if (image < 0 || category < 0)
+            problem_add(reading->problems, FAULT_LABEL_BROKEN, path, annotation->mark.line,
+                        "annotation %d is of %s %s, which is not listed; correct or delete it", i + 1,
+                        image < 0 ? "image" : "category", image < 0 ? annotation->image : annotation->category);
+        else if (image != SKIPPED)
+            ok = entry_add_mark(&reading->entries[image], annotation->mark, error);
+    }
+    names_free(&folders);
+    table_free(&images);
+    table_free(&categories);
+    return ok;
+}
+
+static bool read_file(Reading *reading, const char *path, Split split, Error *error) {
+    Coco coco = {0};
+    bool ok = json_stream(path, visit, &coco, error) && add_contents(reading, path, &coco, split, error);
+    coco_free(&coco);
+    return ok;
+}
+
+bool read_coco(Reading *reading, const char *path, Error *error) {
+    return read_file(reading, path, SPLIT_NONE, error);
+}
+
+// By its text rather than by parsing it, so that a COCO file that is cut off is reported and not passed over.
+static bool looks_like_coco(const char *path) {
+    static const char *const others[] = {"captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_"};
+    for (int i = 0; i < COUNT_OF(others); i++)
+        if (text_starts_with(path_name(path), others[i]))
+            return false;
+    Error ignored;
+    char *text = text_ends_with(path, ".json") ? file_read_text(path, INT32_MAX, &ignored) : NULL;
+    bool like = text ? strstr(text, "\"file_name\"") || strstr(text, "\"annotations\"") || !*text
+                     : text_ends_with(path, ".json");
+    free(text);
+    return like;
+}
+
+bool read_coco_files(Reading *reading, const char *folder, const Names *files, Error *error) {
+    Names found[SPLIT_NONE + 1] = {0};
+    for (int i = 0; i < files->count; i++)
+        if (looks_like_coco(files->items[i])) {
+            Split split = split_of_name(path_name(files->items[i]));
+            split = split == SPLIT_NONE ? split_of_folders(path_below(folder, files->items[i])) : split;
+            names_take(&found[split], text_copy(files->items[i]));
+        }
+    bool ok = true;
+    // Beside a training file, a file of no split is the whole from which the splits were cut.
+    Split last = found[SPLIT_TRAIN].count ? SPLIT_TEST : SPLIT_NONE;
+    for (Split split = SPLIT_TRAIN; split <= SPLIT_NONE; split++) {
+        for (int i = 0; ok && split <= last && i < found[split].count; i++)
+            ok = read_file(reading, found[split].items[i], split, error);
+        names_free(&found[split]);
+    }
+    if (ok && !reading->class_source)
+        return FAIL(error,
+                    "%s: none of its images has a label; give the folder that holds both the images and their "
+                    "VOC XML, YOLO txt or COCO JSON labels",
+                    folder);
+    return ok;
+}

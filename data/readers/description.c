@@ -1,0 +1,150 @@
+// Follows a description to its images, and finds their labels where darknet and YOLOv5 look for them.
+#include "data/readers/description.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <string.h>
+
+static bool add_folder(Reading *reading, const char *folder, Split split, int *overlap, Error *error) {
+    Names files = {0};
+    bool ok = folder_list(folder, &files, error);
+    for (int i = 0; ok && i < files.count; i++)
+        if (image_is_named(files.items[i]))
+            entry_set_split(reading_entry(reading, files.items[i]), split, overlap);
+    names_free(&files);
+    return ok;
+}
+
+static bool add_list(Reading *reading, const char *path, const Names *outer, Split split, int *overlap, Error *error) {
+    char *text = file_read_text(path, LIST_LIMIT, error), *rest = text, *line;
+    if (!text)
+        return false;
+    Names bases = {0};
+    names_take(&bases, path_folder(path));
+    for (int i = 0; i < outer->count; i++)
+        names_take(&bases, text_copy(outer->items[i]));
+    for (int number = 1; (line = text_next_line(&rest)); number++) {
+        line = path_tidy(line);
+        if (!*line || text_ends_with(line, ".txt")) // a folder's listing has the labels too
+            continue;
+        char *image = path_locate(&bases, line);
+        if (image)
+            entry_set_split(reading_entry(reading, image), split, overlap);
+        else if (*line != '#')
+            problem_add(reading->problems, FAULT_IMAGE_MISSING, path, number, "%s does not exist", line);
+        free(image);
+    }
+    names_free(&bases);
+    free(text);
+    return true;
+}
+
+static bool add_source(Reading *reading, const char *path, const Names *bases, const char *named, Split split,
+                       Error *error) {
+    char *source = path_locate(bases, named);
+    if (!source && split != SPLIT_TEST)
+        return FAIL(error, "%s: %s does not exist; give its path from this file's folder", path, named);
+    if (!source) { // exports name a test split whether or not there is one
+        problem_add(reading->problems, WARNING_SPLIT_ABSENT, path, 0, "%s does not exist", named);
+        return true;
+    }
+    int overlap = 0;
+    bool ok = folder_exists(source) ? add_folder(reading, source, split, &overlap, error)
+                                    : add_list(reading, source, bases, split, &overlap, error);
+    reading_report_overlap(reading, source, overlap);
+    free(source);
+    return ok;
+}
+
+// The image's path with another extension, and with its last folder of images renamed to `folder` if that is given.
+static char *label_path(const char *image, const char *folder, const char *extension) {
+    const char *start = NULL, *end = NULL, *dot = strrchr(path_name(image), '.');
+    for (const char *part = image, *slash; folder && (slash = strchr(part, '/')); part = slash + 1)
+        if (strncasecmp(part, "images/", 7) == 0 || strncasecmp(part, "JPEGImages/", 11) == 0) {
+            start = part;
+            end = slash;
+        }
+    dot = dot ? dot : strchr(image, 0);
+    if (!start)
+        return text_format("%.*s%s", (int)(dot - image), image, extension);
+    return text_format("%.*s%s%.*s%s", (int)(start - image), image, folder, (int)(dot - end), end, extension);
+}
+
+static void find_label(const Reading *reading, Entry *entry) {
+    static const struct {
+        const char *folder, *extension;
+        LabelFormat format;
+    } places[] = {{"labels", ".txt", FORMAT_YOLO},     {"Labels", ".txt", FORMAT_YOLO},
+                  {NULL, ".txt", FORMAT_YOLO},         {NULL, ".xml", FORMAT_VOC},
+                  {"Annotations", ".xml", FORMAT_VOC}, {"annotations", ".xml", FORMAT_VOC}};
+    // The folder of images may be the current one, or above it.
+    char *absolute = path_absolute(reading->current, entry->image);
+    const char *spellings[] = {entry->image, absolute};
+    for (int i = 0; i < 2 * COUNT_OF(places) && !entry->label_file; i++) {
+        int place = i % COUNT_OF(places);
+        char *path = label_path(spellings[i / COUNT_OF(places)], places[place].folder, places[place].extension);
+        if (file_exists(path)) {
+            entry->label_file = path;
+            entry->format = places[place].format;
+        } else {
+            free(path);
+        }
+    }
+    free(absolute);
+}
+
+static void find_labels(Reading *reading) {
+    Table taken = {0};
+    for (int i = 0; i < reading->entry_count; i++) {
+        Entry *entry = &reading->entries[i];
+        find_label(reading, entry);
+        int first = entry->label_file ? table_add(&taken, entry->label_file, i) : i;
+        if (first != i)
+            problem_add(reading->problems, FAULT_PAIRING, entry->label_file, 0, "could be for %s or for %s",
+                        reading->entries[first].image, entry->image);
+    }
+    table_free(&taken);
+}
+
+static bool add_classes(Reading *reading, const char *path, Description *description, const Names *bases,
+                        Error *error) {
+    const char *named = description->class_file;
+    char *source = named ? path_locate(bases, named) : text_copy(path);
+    if (!source)
+        return FAIL(error, "%s: names is '%s', which is neither a file nor a list; correct it", path, named);
+    bool ok = !named || class_list_read(source, &description->classes, error);
+    int count = description->classes.count;
+    if (ok && count && description->class_count && count != description->class_count)
+        ok = FAIL(error, "%s: declares %g classes, but %s names %d; make them agree", path, description->class_count,
+                  named ? source : "it", count);
+    if (ok)
+        classes_offer(reading, source, &description->classes);
+    free(source);
+    return ok;
+}
+
+bool description_follow(Reading *reading, const char *path, Description *description, bool confined, Error *error) {
+    Names homes = {0}, bases = {0};
+    names_take(&homes, path_folder(path));
+    if (!confined) { // darknet's paths start from where it runs, usually one folder up
+        names_take(&homes, text_copy("."));
+        names_take(&homes, path_join(homes.items[0], ".."));
+    }
+    char *base =
+        description->base && strcmp(description->base, ".") != 0 ? path_locate(&homes, description->base) : NULL;
+    if (base)
+        names_take(&bases, base);
+    for (int i = 0; i < homes.count; i++)
+        names_take(&bases, text_copy(homes.items[i]));
+    bool ok = add_classes(reading, path, description, &bases, error);
+    for (Split split = SPLIT_TRAIN; split < SPLIT_NONE; split++)
+        for (int i = 0; ok && i < description->sources[split].count; i++)
+            ok = add_source(reading, path, &bases, description->sources[split].items[i], split, error);
+    if (ok)
+        find_labels(reading);
+    names_free(&homes);
+    names_free(&bases);
+    return ok;
+}

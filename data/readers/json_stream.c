@@ -1,0 +1,94 @@
+#include "data/readers/json_stream.h"
+
+#include "base/files.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *at, *end;
+    int line;
+    JsonVisitor visit;
+    void *user;
+} Stream;
+
+static void advance(Stream *stream, size_t count) {
+    for (; count; count--)
+        stream->line += *stream->at++ == '\n';
+}
+
+// Passes blanks, and then the mark if it comes next.
+static bool take(Stream *stream, char mark) {
+    advance(stream, strspn(stream->at, " \t\r\n"));
+    bool found = *stream->at == mark && mark;
+    stream->at += found;
+    return found;
+}
+
+static bool broken(const char *cause, Error *error) {
+    return FAIL(error, "broken JSON (%s); repair the file or export it again", cause);
+}
+
+static bool expect(Stream *stream, char mark, Error *error) {
+    return take(stream, mark) || broken(*stream->at ? "a comma, colon or bracket is missing" : "it is cut off", error);
+}
+
+static json_t *take_value(Stream *stream, Error *error) {
+    json_error_t failure;
+    json_t *value =
+        json_loadb(stream->at, (size_t)(stream->end - stream->at), JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &failure);
+    advance(stream, (size_t)failure.position);
+    if (!value)
+        broken(json_error_code(&failure) == json_error_invalid_utf8 ? "it is not UTF-8" : failure.text, error);
+    return value;
+}
+
+static bool walk_value(Stream *stream, const char *key, Error *error) {
+    bool array = take(stream, '[');
+    if (array && take(stream, ']'))
+        return true;
+    do {
+        take(stream, 0);
+        int line = stream->line;
+        json_t *element = take_value(stream, error);
+        bool ok = element && (!array || stream->visit(stream->user, key, element, line, error));
+        if (element && !ok)
+            stream->line = line;
+        json_decref(element);
+        if (!ok)
+            return false;
+    } while (array && take(stream, ','));
+    return !array || expect(stream, ']', error);
+}
+
+static bool walk_object(Stream *stream, Error *error) {
+    if (!take(stream, '{'))
+        return FAIL(error, "is not a JSON object; export the labels as COCO");
+    if (take(stream, '}'))
+        return true;
+    do {
+        json_t *key = take_value(stream, error);
+        bool ok = key && (json_is_string(key) || broken("a key is not in quotes", error)) &&
+                  expect(stream, ':', error) && walk_value(stream, json_string_value(key), error);
+        json_decref(key);
+        if (!ok)
+            return false;
+    } while (take(stream, ','));
+    if (!expect(stream, '}', error))
+        return false;
+    take(stream, 0);
+    return !*stream->at || broken("more follows the object", error);
+}
+
+bool json_stream(const char *path, JsonVisitor visit, void *user, Error *error) {
+    char *text = file_read_text(path, INT_MAX, error);
+    if (!text)
+        return false;
+    Stream stream = {text, text + strlen(text), 1, visit, user};
+    bool ok = walk_object(&stream, error);
+    if (!ok)
+        error_prefix(error, "%s:%d", path, stream.line);
+    free(text);
+    return ok;
+}

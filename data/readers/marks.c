@@ -1,0 +1,153 @@
+// The rules for boxes that all label formats share: which frame they were drawn in, and what is dropped or clipped.
+#include "base/memory.h"
+#include "data/readers/reading.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+// LabelImg showed the stored pixels up to 1.8.3 and the upright picture since; only the stated size tells which.
+typedef enum { FRAME_UPRIGHT, FRAME_STORED, FRAME_EITHER, FRAME_NEITHER } Frame;
+
+static bool states_size(const Entry *entry) {
+    return entry->stated_width > 0 && entry->stated_height > 0;
+}
+
+static bool fits(const Entry *entry, int width, int height) {
+    if (states_size(entry))
+        return lround(entry->stated_width) == width && lround(entry->stated_height) == height;
+    for (int i = 0; i < entry->mark_count; i++) {
+        Box box = entry->marks[i].label.box;
+        if (fmaxf(box.left, box.right) > (float)width + 1 || fmaxf(box.top, box.bottom) > (float)height + 1)
+            return false;
+    }
+    return true;
+}
+
+static Frame frame_of(const Entry *entry) {
+    const ImageHeader *header = &entry->header;
+    if (entry->format == FORMAT_YOLO)
+        return header->orientation == 1 ? FRAME_UPRIGHT : FRAME_EITHER;
+    bool upright = fits(entry, header->width, header->height);
+    bool stored = header->orientation >= 5 ? fits(entry, header->height, header->width) : upright;
+    if (!upright && !stored && states_size(entry))
+        return FRAME_NEITHER;
+    if (header->orientation == 1)
+        return FRAME_UPRIGHT;
+    if (upright == stored)
+        return FRAME_EITHER;
+    return upright ? FRAME_UPRIGHT : FRAME_STORED;
+}
+
+// `old_tool` is an image of the set whose label is known to ignore the rotation, if there is one.
+static bool settle_doubt(const Entry *entry, const char *old_tool, Problems *problems) {
+    const ImageHeader *header = &entry->header;
+    if (old_tool)
+        problem_add(problems, FAULT_EXIF, entry->label_file, 0,
+                    "%s has EXIF orientation %d, the label fits it either way, and that of %s ignores EXIF",
+                    entry->image, header->orientation, old_tool);
+    else if (entry->format != FORMAT_YOLO && !states_size(entry))
+        problem_add(problems, FAULT_EXIF, entry->label_file, 0,
+                    "%s has EXIF orientation %d, and the label gives no size to tell how it was shown", entry->image,
+                    header->orientation);
+    else {
+        problem_add(problems, WARNING_EXIF_ASSUMED, entry->label_file, 0, "%s has EXIF orientation %d", entry->image,
+                    header->orientation);
+        return true;
+    }
+    return false;
+}
+
+static bool settle_frame(Entry *entry, const char *old_tool, Problems *problems) {
+    const ImageHeader *header = &entry->header;
+    switch (frame_of(entry)) {
+    case FRAME_NEITHER:
+        problem_add(problems, FAULT_SIZE, entry->label_file, 0, "is for an image of %g x %g, but %s is %d x %d",
+                    entry->stated_width, entry->stated_height, entry->image, header->width, header->height);
+        return false;
+    case FRAME_EITHER:
+        return settle_doubt(entry, old_tool, problems);
+    case FRAME_STORED:
+        problem_add(problems, WARNING_EXIF_TURNED, entry->label_file, 0, "%s has EXIF orientation %d", entry->image,
+                    header->orientation);
+        for (int i = 0; i < entry->mark_count; i++)
+            entry->marks[i].label.box = box_turn_upright(entry->marks[i].label.box, header);
+        return true;
+    default:
+        if (entry->format == FORMAT_VOC && !states_size(entry))
+            problem_add(problems, WARNING_SIZE_ABSENT, entry->label_file, 0, "its <size> is zero or missing");
+        return true;
+    }
+}
+
+static float area_of(Box box) {
+    return fmaxf(box.right - box.left, 0) * fmaxf(box.bottom - box.top, 0);
+}
+
+static void report_box(const Entry *entry, const Mark *mark, ProblemKind kind, const char *state, Problems *problems) {
+    Box box = mark->label.box;
+    problem_add(problems, kind, entry->label_file, mark->line, "the box from (%g, %g) to (%g, %g) %s (%d x %d)",
+                box.left, box.top, box.right, box.bottom, state, entry->header.width, entry->header.height);
+}
+
+static bool settle_box(const Entry *entry, Mark *mark, Problems *problems) {
+    Box given = mark->label.box;
+    Box box = {fminf(given.left, given.right), fminf(given.top, given.bottom), fmaxf(given.left, given.right),
+               fmaxf(given.top, given.bottom)};
+    Box inside = {fmaxf(box.left, 0), fmaxf(box.top, 0), fminf(box.right, (float)entry->header.width),
+                  fminf(box.bottom, (float)entry->header.height)};
+    if (area_of(box) == 0) {
+        report_box(entry, mark, WARNING_BOX_EMPTY, "covers none of the image", problems);
+        return false;
+    }
+    if (area_of(inside) == 0) {
+        report_box(entry, mark, FAULT_BOX_OUTSIDE, "is outside the image", problems);
+        return false;
+    }
+    if (given.left > given.right || given.top > given.bottom)
+        report_box(entry, mark, WARNING_BOX_REVERSED, "runs backwards in the image", problems);
+    if (area_of(inside) < area_of(box) / 2)
+        report_box(entry, mark, WARNING_BOX_CLIPPED, "is mostly outside the image", problems);
+    mark->label.box = inside;
+    return true;
+}
+
+static bool is_repeated(const Entry *entry, int index, Table *seen, Problems *problems) {
+    const Mark *mark = &entry->marks[index];
+    uint32_t bits[4];
+    memcpy(bits, &mark->label.box, sizeof bits);
+    char key[256];
+    snprintf(key, sizeof key, "%x %x %x %x %d %d %s", bits[0], bits[1], bits[2], bits[3], mark->label.class_index,
+             mark->label.difficult, mark->name ? mark->name : "");
+    bool repeated = table_add(seen, key, index) != index;
+    if (repeated)
+        report_box(entry, mark, WARNING_BOX_REPEATED, "is already in the image", problems);
+    return repeated;
+}
+
+static void settle_entry(Entry *entry, const char *old_tool, Problems *problems) {
+    bool usable = entry->header.width && settle_frame(entry, old_tool, problems);
+    Table seen = {0};
+    int kept = 0;
+    for (int i = 0; i < entry->mark_count; i++) {
+        // COCO's own scoring counts a repeated box twice, and ours must agree with it.
+        if (usable && settle_box(entry, &entry->marks[i], problems) &&
+            (entry->format == FORMAT_COCO || !is_repeated(entry, i, &seen, problems)))
+            entry->marks[kept++] = entry->marks[i];
+        else
+            free(entry->marks[i].name);
+    }
+    entry->mark_count = kept;
+    table_free(&seen);
+}
+
+void marks_settle(Reading *reading) {
+    const char *old_tool = NULL;
+    for (int i = 0; i < reading->entry_count && !old_tool; i++)
+        if (reading->entries[i].header.width && frame_of(&reading->entries[i]) == FRAME_STORED)
+            old_tool = reading->entries[i].image;
+#pragma omp parallel for schedule(dynamic, 64)
+    for (int i = 0; i < reading->entry_count; i++)
+        if (reading->entries[i].mark_count)
+            settle_entry(&reading->entries[i], old_tool, reading->problems);
+}

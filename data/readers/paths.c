@@ -1,0 +1,174 @@
+#include "data/readers/paths.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/table.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void names_take(Names *names, char *name) {
+    APPEND(names->items, names->count, name);
+}
+
+void names_free(Names *names) {
+    for (int i = 0; i < names->count; i++)
+        free(names->items[i]);
+    free(names->items);
+    *names = (Names){0};
+}
+
+// `words` ends with NULL.
+static bool is_among(const char *text, size_t length, const char *const *words) {
+    for (; *words; words++)
+        if (strlen(*words) == length && strncasecmp(text, *words, length) == 0)
+            return true;
+    return false;
+}
+
+static int is_wanted(const struct dirent *item) {
+    static const char *const unwanted[] = {
+        "__MACOSX",           "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found", "SegmentationClass",
+        "SegmentationObject", NULL};
+    return item->d_name[0] != '.' && !is_among(item->d_name, strlen(item->d_name), unwanted);
+}
+
+// Links can lead to a folder twice, or in a circle.
+static bool is_first_visit(const char *folder, Table *visited) {
+    struct stat status;
+    if (stat(folder, &status) != 0)
+        return true;
+    char identity[48];
+    snprintf(identity, sizeof identity, "%lx:%lx", (unsigned long)status.st_dev, (unsigned long)status.st_ino);
+    return table_find(visited, identity) < 0 && table_add(visited, identity, 0) == 0;
+}
+
+static bool walk(const char *folder, Table *visited, Names *files, Error *error) {
+    if (!is_first_visit(folder, visited))
+        return true;
+    struct dirent **items;
+    int count = scandir(folder, &items, is_wanted, alphasort);
+    if (count < 0)
+        return FAIL(error, "%s: cannot be listed: %s", folder, strerror(errno));
+    bool ok = files->count + count <= MOST_FILES ||
+              FAIL(error, "%s: takes the data set over the limit of %d files", folder, MOST_FILES);
+    for (int i = 0; i < count; i++) {
+        char *path = path_join(folder, items[i]->d_name);
+        if (items[i]->d_type != DT_REG && folder_exists(path)) {
+            ok = ok && walk(path, visited, files, error);
+            free(path);
+        } else {
+            names_take(files, path);
+        }
+        free(items[i]);
+    }
+    free(items);
+    return ok;
+}
+
+bool folder_list(const char *folder, Names *files, Error *error) {
+    Table visited = {0};
+    bool ok = walk(folder, &visited, files, error);
+    table_free(&visited);
+    return ok;
+}
+
+const char *path_below(const char *folder, const char *path) {
+    if (strcmp(folder, ".") == 0)
+        return path;
+    path += strlen(folder);
+    return path + (*path == '/');
+}
+
+char *path_absolute(const char *current, const char *path) {
+    char *joined = path_join(current, path), *result = allocate(strlen(joined) + 2, 1), *end = result;
+    for (char *rest = joined, *part; (part = strsep(&rest, "/"));) {
+        if (strcmp(part, "..") == 0 && end > result) {
+            end = strrchr(result, '/');
+            *end = 0;
+        } else if (*part && strcmp(part, ".") != 0 && strcmp(part, "..") != 0) {
+            end = stpcpy(stpcpy(end, "/"), part);
+        }
+    }
+    result[0] = '/';
+    result[GREATER(end - result, 1)] = 0;
+    free(joined);
+    return result;
+}
+
+char *path_key(const char *path) {
+    static const char *const roles[] = {".",          "images",    "image",  "imgs",  "img",
+                                        "JPEGImages", "PNGImages", "labels", "label", "annotations",
+                                        "annotation", "xml",       "xmls",   NULL};
+    char *key = allocate(strlen(path) + 1, 1), *end = key;
+    for (const char *slash; (slash = strchr(path, '/')); path = slash + 1)
+        if (!is_among(path, (size_t)(slash - path), roles))
+            end = mempcpy(end, path, (size_t)(slash - path) + 1);
+    const char *dot = strrchr(path, '.');
+    memcpy(end, path, dot ? (size_t)(dot - path) : strlen(path));
+    return key;
+}
+
+char *path_tidy(char *typed) {
+    char *path = text_trim(typed);
+    size_t length = strlen(path);
+    if (length >= 2 && strchr("\"'", path[0]) && path[length - 1] == path[0]) {
+        path[length - 1] = 0;
+        path++;
+    }
+    for (char *slash = path; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    while (text_starts_with(path, "./") && path[2] && path[2] != '/')
+        path += 2;
+    return path;
+}
+
+char *path_locate(const Names *bases, const char *named) {
+    while (*named) {
+        for (int i = 0; i < bases->count; i++) {
+            char *path = path_join(bases->items[i], named);
+            if (access(path, F_OK) == 0)
+                return path;
+            free(path);
+        }
+        named += strcspn(named, "/");
+        named += strspn(named, "/");
+    }
+    return NULL;
+}
+
+Split split_of_name(const char *name) {
+    static const char *const words[][5] = {
+        [SPLIT_TRAIN] = {"train", "training"},
+        [SPLIT_VALIDATION] = {"val", "valid", "validation", "validate"},
+        [SPLIT_TEST] = {"test", "testing"},
+    };
+    for (size_t length; *name && *name != '/'; name += GREATER(length, 1)) {
+        for (length = 0; isalpha((unsigned char)name[length]);)
+            length++;
+        for (Split split = SPLIT_TRAIN; split < SPLIT_NONE; split++)
+            if (is_among(name, length, words[split]))
+                return split;
+    }
+    return SPLIT_NONE;
+}
+
+Split split_of_folders(const char *path) {
+    Split split = SPLIT_NONE;
+    for (const char *slash; split == SPLIT_NONE && (slash = strchr(path, '/')); path = slash + 1)
+        split = split_of_name(path);
+    return split;
+}
+
+char *text_lower(const char *text) {
+    char *lower = text_copy(text);
+    for (char *letter = lower; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return lower;
+}

@@ -1,0 +1,42 @@
+// Paths as data sets use them. The caller frees every `char *` result.
+#pragma once
+#include "data/dataset.h"
+
+enum { MOST_FILES = 10000000, LIST_LIMIT = 1 << 30 };
+
+// Owns its items. A zeroed list is empty.
+typedef struct {
+    char **items;
+    int count;
+} Names;
+
+void names_take(Names *names, char *name);
+void names_free(Names *names);
+
+// Appends the files under a folder, in a fixed order, without hidden files, systems' litter and VOC's masks.
+bool folder_list(const char *folder, Names *files, Error *error);
+
+// The part of a path from folder_list that lies below its folder.
+const char *path_below(const char *folder, const char *path);
+
+// Without "." and "..", judged by the text alone. A relative path starts from `current`, which is absolute.
+char *path_absolute(const char *current, const char *path);
+
+// What an image and its label have in common: the path without its extension and without folders that only say which
+// of the two it is. Both images/train/a.jpg and labels/train/a.txt give train/a.
+char *path_key(const char *path);
+
+// Cuts blanks and quotes off a path that was typed or pasted, and turns its backslashes, in place.
+char *path_tidy(char *typed);
+
+// Finds a file or folder that a data set names, under one of `bases`. If it is under none, the set may have been
+// moved, so its leading folders are dropped one by one. NULL if that fails too.
+char *path_locate(const Names *bases, const char *named);
+
+// The split that a word such as "valid" or "train2017" in the name stands for.
+Split split_of_name(const char *name);
+
+// The split of the outermost folder in the path that names one.
+Split split_of_folders(const char *path);
+
+char *text_lower(const char *text); // ASCII only
