@@ -53,6 +53,7 @@ bool prune_recalibrate(Device *device, Type precision, Model *model, const Subse
         if (ok)
             average_in(&model->graph, values, number, model->values);
     }
+    log_progress_end();
     free(values);
     loader_free(loader);
     engine_free(engine);
