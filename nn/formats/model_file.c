@@ -8,6 +8,7 @@
 #include "nn/formats/yolov5_file.h"
 
 #include <errno.h>
+#include <float.h>
 #include <string.h>
 
 #define FORMAT "espalier"
@@ -161,7 +162,7 @@ static bool read_anchors(const Safetensors *file, Heads *heads, Error *error) {
     bool ok = json_array_size(list) == (size_t)anchor_value_count(heads);
     for (int i = 0; ok && i < anchor_value_count(heads); i++) {
         double side = json_number_value(json_array_get(list, i));
-        ok = side > 0 && side <= LARGEST_STORED_SIDE;
+        ok = side > 0 && side <= FLT_MAX;
         heads->anchors[i] = ok ? (float)side : 0;
     }
     json_decref(list);
@@ -196,7 +197,7 @@ static bool read_extras(const Safetensors *file, const Graph *graph, Extras *ext
 static bool fill(const Safetensors *file, Model *model, Extras *extras, Error *error) {
     const char *split = safetensors_metadata(file, "split");
     model->split = split ? text_copy(split) : NULL;
-    if (!get_integer(file, "input_size", 1, LARGEST_STORED_SIDE, &model->size, error))
+    if (!get_integer(file, "input_size", 1, MOST_INPUT_SIDE, &model->size, error))
         return false;
     if (!model_check_size(model, model->size, error))
         return bad_metadata(file, "input_size", error);

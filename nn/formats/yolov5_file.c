@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_MODULES = 20000, MOST_NAMED_CLASSES = 10000 };
+enum { MOST_MODULES = 20000 };
 
 typedef struct {
     TorchFile *file;
@@ -52,8 +52,8 @@ static bool read_heads(Import *import, Heads *heads, Error *error) {
     const YoloLayer *last = &described->layers[described->count - 1];
     const Pickled *detect = pickled_value(import->layers, described->count - 1);
     TorchTensor anchors;
-    if (!pickled_integer(pickled_get(detect, "nc"), 1, MOST_NAMED_CLASSES, &heads->class_count))
-        return FAIL(error, "its Detect layer has no class count from 1 to %d", MOST_NAMED_CLASSES);
+    if (!pickled_integer(pickled_get(detect, "nc"), 1, MOST_CLASSES, &heads->class_count))
+        return FAIL(error, "its Detect layer has no class count from 1 to %d", MOST_CLASSES);
     if (!torch_tensor(pickled_get(pickled_get(detect, "_buffers"), "anchors"), &anchors) || anchors.sides[0] != 1 ||
         anchors.sides[1] != last->source_count || anchors.sides[2] > MOST_ANCHORS || anchors.sides[3] != 2)
         return FAIL(error, "its Detect layer does not have 1 to %d anchors for each level", MOST_ANCHORS);
@@ -72,7 +72,7 @@ static bool read_heads(Import *import, Heads *heads, Error *error) {
 // The size that it was trained at, where the file records it; otherwise that of the official models.
 static int input_size(const Import *import, const Heads *heads) {
     int stride = heads->strides[heads->level_count - 1], size = stride >= 64 ? 1280 : 640;
-    pickled_integer(pickled_get(pickled_get(torch_root(import->file), "opt"), "imgsz"), 1, LARGEST_STORED_SIDE, &size);
+    pickled_integer(pickled_get(pickled_get(torch_root(import->file), "opt"), "imgsz"), 1, MOST_INPUT_SIDE, &size);
     return ROUND_UP(size, stride);
 }
 

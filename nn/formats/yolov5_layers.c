@@ -139,12 +139,12 @@ bool yolo_layers_read(const Pickled *yaml, YoloLayers *network, Error *error) {
     if (network->count < 2 || network->count > MOST_YOLO_LAYERS)
         return FAIL(error, "is not a YOLOv5 detector: it has no yaml that lists 2 to %d layers", MOST_YOLO_LAYERS);
     for (int i = 0; i < network->count; i++) {
-        bool in_backbone = i < backbone_count;
-        if (!read_layer(in_backbone ? pickled_item(backbone, i) : pickled_item(head, i - backbone_count), network, i,
-                        error))
+        const Pickled *row = i < backbone_count ? pickled_item(backbone, i) : pickled_item(head, i - backbone_count);
+        if (!read_layer(row, network, i, error))
             return false;
-        name_layer(network, i, in_backbone);
     }
+    for (int i = 0; i < network->count; i++)
+        name_layer(network, i, i < backbone_count);
     return true;
 }
 
