@@ -26,6 +26,10 @@ Subset subset_of_all(const Dataset *dataset) {
     return select_samples(dataset, SPLIT_NONE, true);
 }
 
+Subset subset_of_split_or_all(const Dataset *dataset, Split split) {
+    return dataset_has_split(dataset, split) ? subset_of_split(dataset, split) : subset_of_all(dataset);
+}
+
 const char *split_name(Split split) {
     static const char *const names[] = {"train", "val", "test", "none"};
     return names[split];

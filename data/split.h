@@ -10,6 +10,7 @@ typedef struct {
 
 Subset subset_of_split(const Dataset *dataset, Split split);
 Subset subset_of_all(const Dataset *dataset);
+Subset subset_of_split_or_all(const Dataset *dataset, Split split); // all, if the data lacks that split
 
 const char *split_name(Split split); // "train", "val", "test"
 bool dataset_has_split(const Dataset *dataset, Split split);
