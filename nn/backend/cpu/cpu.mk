@@ -14,9 +14,9 @@ FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 FLAGS_avx512bf16 := $(FLAGS_avx512) -mavx512bf16
 
 ifeq ($(DNNL),0)
-CPU_SOURCES += $(wildcard nn/backend/cpu/no_dnnl.c)
+CPU_SOURCES += nn/backend/cpu/no_dnnl.c
 else
-CPU_SOURCES += $(wildcard nn/backend/cpu/dnnl.c)
+CPU_SOURCES += nn/backend/cpu/dnnl.c
 LIBRARIES += -ldnnl
 endif
 
@@ -24,8 +24,9 @@ CPU_OBJECTS := $(CPU_SOURCES:%.c=$(BUILD)/%.o) \
 	$(foreach set,$(INSTRUCTION_SETS),$(KERNEL_SOURCES:%.c=$(BUILD)/%.$(set).o))
 
 define KERNEL_RULE
-$$(BUILD)/%.$(1).o: %.c
+$$(BUILD)/%.$(1).o: %.c nn/backend/cpu/cpu.mk
 	@mkdir -p $$(@D)
-	$$(COMPILE) $$(FLAGS_$(1)) -ffp-contract=fast -DKERNEL_SUFFIX=$(1) -c $$< -o $$@
+	@echo "compile $$< for $(1)"
+	@$$(COMPILE) $$(FLAGS_$(1)) -ffp-contract=fast -DKERNEL_SUFFIX=$(1) -c $$< -o $$@
 endef
 $(foreach set,$(INSTRUCTION_SETS),$(eval $(call KERNEL_RULE,$(set))))

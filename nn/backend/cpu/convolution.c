@@ -1,0 +1,54 @@
+#include "nn/backend/cpu/convolution.h"
+
+// Of the taps that reach a phase of the input gradient, the last in the filter reads the earliest dy.
+static TapRun backward_taps(Attributes attributes, int phase) {
+    int stride = attributes.stride, first = (phase + attributes.pad) % stride;
+    int count = first < attributes.size ? DIVIDE_UP(attributes.size - first, stride) : 0;
+    int last = first + (count - 1) * stride;
+    return (TapRun){count, count ? (phase + attributes.pad - last) / stride : 0, last, -stride};
+}
+
+TapRun sweep_taps(const Sweep *sweep, int phase) {
+    if (!sweep->backward)
+        return (TapRun){sweep->attributes.size, 0, 0, 1};
+    TapRun taps = backward_taps(sweep->attributes, phase);
+    taps.offset += sweep->pad;
+    return taps;
+}
+
+Sweep sweep_of(const Call *call) {
+    bool weights = call->kind == OP_CONV_WEIGHT_GRADIENT;
+    Attributes attributes = call->attributes;
+    Sweep sweep = {.source = call->inputs[weights ? 1 : 0],
+                   .target = weights ? call->inputs[0] : call->outputs[0],
+                   .attributes = attributes,
+                   .backward = call->kind == OP_CONV_INPUT_GRADIENT};
+    if (call->kind != OP_CONV)
+        sweep.attributes.activation = ACTIVATION_LINEAR;
+    sweep.source_step = sweep.backward ? 1 : attributes.stride;
+    sweep.phases = sweep.backward ? attributes.stride : 1;
+    sweep.pad = sweep.backward ? 0 : attributes.pad;
+    for (int phase = 0; sweep.backward && phase < sweep.phases; phase++)
+        sweep.pad = GREATER(sweep.pad, -backward_taps(attributes, phase).offset);
+    for (int phase = 0; phase < sweep.phases; phase++) {
+        TapRun taps = sweep_taps(&sweep, phase);
+        sweep.window = GREATER(sweep.window, taps.offset + taps.count);
+    }
+    sweep.height = DIVIDE_UP(sweep.target.shape.height, sweep.phases);
+    sweep.width = DIVIDE_UP(sweep.target.shape.width, sweep.phases);
+    sweep.points = (size_t)sweep.target.shape.batch * sweep.height * sweep.width;
+    return sweep;
+}
+
+static size_t filter_inputs(const Sweep *sweep) {
+    return sweep->backward ? sweep->target.shape.channels : sweep->source.shape.channels;
+}
+
+size_t sweep_weight(const Sweep *sweep, TapRun rows, TapRun columns, int y, int x) {
+    int tap = (rows.weight + y * rows.step) * sweep->attributes.size + columns.weight + x * columns.step;
+    return tap * filter_inputs(sweep);
+}
+
+size_t sweep_filter_size(const Sweep *sweep) {
+    return filter_inputs(sweep) * sweep->attributes.size * sweep->attributes.size;
+}

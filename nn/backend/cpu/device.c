@@ -1,0 +1,109 @@
+// The CPU as a Device: which instruction set and which convolutions it uses.
+#include "nn/backend/cpu/convolution.h"
+
+#include <omp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_SETS = 4 };
+
+static const char *set_names[MOST_SETS + 1];
+static const Kernels *set_kernels[MOST_SETS];
+static int set_count;
+
+static void offer(const char *name, const Kernels *kernels) {
+    set_names[set_count] = name;
+    set_kernels[set_count++] = kernels;
+}
+
+static void find_sets(void) {
+#ifdef __x86_64__
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    if (avx512 && __builtin_cpu_supports("avx512bf16"))
+        offer("avx512bf16", &kernels_avx512bf16);
+    if (avx512)
+        offer("avx512", &kernels_avx512);
+    if (avx2)
+        offer("avx2", &kernels_avx2);
+#endif
+    offer("baseline", &kernels_baseline);
+}
+
+const char *const *cpu_instruction_sets(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_sets);
+    return set_names;
+}
+
+static bool supports(const Device *device, Type precision) {
+    (void)device;
+    return precision == TYPE_F32 || precision == TYPE_BF16;
+}
+
+static bool takes_row_stride(OpKind kind) {
+    (void)kind;
+    return true;
+}
+
+static bool copy(Device *device, void *target, const void *source, size_t size, Error *error) {
+    (void)device, (void)error;
+    if (size)
+        memcpy(target, source, size);
+    return true;
+}
+
+static bool wait_for_nothing(Device *device, Error *error) {
+    (void)device, (void)error;
+    return true;
+}
+
+static bool compose(Device *device, const Composition *compositions, View pixels, Error *error) {
+    (void)error;
+    const Cpu *cpu = (const Cpu *)device;
+    omp_set_num_threads(cpu->threads);
+    cpu->kernels->compose(compositions, pixels);
+    return true;
+}
+
+static void close_device(Device *device) {
+    free(device);
+}
+
+Device *cpu_open(int threads, const char *instruction_set, Error *error) {
+    const char *const *names = cpu_instruction_sets();
+    int set = 0;
+    while (instruction_set && names[set] && strcmp(names[set], instruction_set) != 0)
+        set++;
+    if (!names[set])
+        return FAIL_NULL(error, "this processor has no instruction set \"%s\"; its best is %s", instruction_set,
+                         names[0]);
+    Cpu *cpu = NEW(Cpu, 1);
+    cpu->kernels = set_kernels[set];
+    cpu->method = cpu->kernels != &kernels_baseline && dnnl_method() ? dnnl_method() : cpu->kernels->blas;
+    cpu->threads = threads > 0 ? threads : omp_get_num_procs();
+    bool bf16 = strcmp(names[set], "avx512bf16") == 0 && cpu->method != cpu->kernels->blas;
+    cpu->device = (Device){.precision = bf16 ? TYPE_BF16 : TYPE_F32,
+                           .channel_multiple = 4,
+                           .inference_batch = 4,
+                           .conv_activates = true,
+                           .supports = supports,
+                           .takes_row_stride = takes_row_stride,
+                           .free_bytes = cpu_free_bytes,
+                           .allocate = cpu_allocate,
+                           .release = cpu_release,
+                           .upload = copy,
+                           .download = copy,
+                           .wait = wait_for_nothing,
+                           .compose = compose,
+                           .compile = cpu_compile,
+                           .load_weights = cpu_load_weights,
+                           .run = cpu_run,
+                           .free_program = cpu_free_program,
+                           .close = close_device};
+    snprintf(cpu->device.name, sizeof cpu->device.name, "CPU (%s, %s, %d thread%s)", names[set], cpu->method->name,
+             cpu->threads, cpu->threads == 1 ? "" : "s");
+    return &cpu->device;
+}

@@ -1,0 +1,28 @@
+// What the files compiled for one instruction set offer each other and table.c.
+#pragma once
+#include "nn/backend/cpu/vector.h"
+
+#include "nn/backend/cpu/convolution.h"
+
+extern const Kernel KERNEL(pixels), KERNEL(add), KERNEL(normalize), KERNEL(normalize_gradient), KERNEL(maxpool),
+    KERNEL(maxpool_gradient), KERNEL(upsample), KERNEL(upsample_gradient), KERNEL(optimize);
+extern const Method KERNEL(blas);
+
+void KERNEL(compose)(const Composition *compositions, View pixels);
+void KERNEL(convert)(View target, View source);
+
+// Adds up `parts` arrays of `count` values, which start `step` values apart.
+void KERNEL(sum_parts)(float *sums, const float *first, size_t count, int parts, size_t step);
+
+// The sum over the rows of each channel.
+void KERNEL(sum_rows)(const View *view, const Workspace *work, float *sums);
+size_t KERNEL(sum_rows_scratch_size)(const View *view, const Workspace *work);
+
+// The channels from `channel` on, of one row. `type` is the view's, and a constant where speed matters.
+FORMULA Real row_load(Type type, const View *view, size_t row, int channel) {
+    return real_load(type, view->data, row * view->stride + channel, view->shape.channels - channel);
+}
+
+FORMULA void row_store(Type type, const View *view, size_t row, int channel, Real value) {
+    real_store(type, view->data, row * view->stride + channel, view->shape.channels - channel, value);
+}

@@ -1,0 +1,23 @@
+#include "nn/backend/cpu/kernels/kernels.h"
+
+const Kernels KERNEL(kernels) = {
+    .of_kind =
+        {
+            [OP_PIXELS] = &KERNEL(pixels),
+            [OP_BATCHNORM] = &KERNEL(normalize),
+            [OP_BATCHNORM_GRADIENT] = &KERNEL(normalize_gradient),
+            [OP_ACTIVATION] = &KERNEL(normalize),
+            [OP_ACTIVATION_GRADIENT] = &KERNEL(normalize_gradient),
+            [OP_ADD] = &KERNEL(add),
+            [OP_MAXPOOL] = &KERNEL(maxpool),
+            [OP_MAXPOOL_GRADIENT] = &KERNEL(maxpool_gradient),
+            [OP_UPSAMPLE] = &KERNEL(upsample),
+            [OP_UPSAMPLE_GRADIENT] = &KERNEL(upsample_gradient),
+            [OP_LOSS] = &cpu_loss,
+            [OP_OPTIMIZE] = &KERNEL(optimize),
+            [OP_DETECT] = &cpu_detect,
+        },
+    .blas = &KERNEL(blas),
+    .compose = KERNEL(compose),
+    .convert = KERNEL(convert),
+};
