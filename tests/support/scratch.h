@@ -1,0 +1,23 @@
+// Temporary files, and the program itself, for tests.
+#pragma once
+
+// A path in a folder that is removed when the test program ends. It stays valid until then.
+const char *scratch_path(const char *name);
+const char *scratch_text(const char *name, const char *text); // writes the file too
+
+// Valid until the next run.
+typedef struct {
+    int status; // -1 if a signal ended it
+    const char *out, *err;
+} Outcome;
+
+// Runs $ESPALIER, without a shell.
+Outcome run_program(const char *const *arguments);
+#define RUN_ESPALIER(...) run_program((const char *const[]){__VA_ARGS__, NULL})
+
+// Needs cmocka.h and string.h.
+#define assert_contains(text, part)                                                                                    \
+    do {                                                                                                               \
+        if (!strstr(text, part))                                                                                       \
+            fail_msg("\"%s\" lacks \"%s\"", text, part);                                                               \
+    } while (0)
