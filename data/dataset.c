@@ -212,7 +212,12 @@ static char *path_resolve(const char *path) {
     char *real = realpath(path, NULL), *parent = path_folder(path);
     if (!real && strcmp(parent, path) != 0) {
         char *outer = path_resolve(parent);
-        real = outer ? path_absolute(outer, path_name(path)) : NULL;
+        char *joined = outer ? path_absolute(outer, path_name(path)) : NULL;
+        real = joined ? realpath(joined, NULL) : NULL; // ".." may have led back to what exists
+        if (real)
+            free(joined);
+        else
+            real = joined;
         free(outer);
     }
     free(parent);

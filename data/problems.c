@@ -23,8 +23,9 @@ static const struct {
     [FAULT_EXIF] = {"boxes that may or may not follow the EXIF rotation",
                     "save the photo upright without the rotation tag, then check its boxes and save them again"},
     [FAULT_BOX_OUTSIDE] = {"boxes outside their image", "correct or delete the box"},
-    [WARNING_FOLDER_UNLABELLED] = {"folders without any label",
-                                   "they are left out; if they show no objects, name the folder 'backgrounds'"},
+    [WARNING_FOLDER_UNLABELLED] =
+        {"folders without any label",
+         "they are left out; label them or, if they show no objects, name the folder 'backgrounds'"},
     [WARNING_NO_LABEL] = {"images without a label file",
                           "they count as backgrounds; label or remove any that show objects"},
     [WARNING_NO_IMAGE] = {"label files that pair with no image", "they are ignored; restore the image or delete them"},

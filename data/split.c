@@ -6,9 +6,11 @@
 #include "data/table.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
-enum { VALIDATION_ONE_IN = 5, SPLIT_STREAM = 0x5917 };
+enum { VALIDATION_ONE_IN = 5, PROBES = 16, SPLIT_STREAM = 0x5917 };
 
 static Subset select_samples(const Dataset *dataset, Split split, bool all) {
     Subset subset = {dataset, NEW(int, dataset->sample_count), 0};
@@ -95,16 +97,40 @@ static char *recorded_name(const char *name) {
     return spelt;
 }
 
+// Two sets may both number their images from 1, so the record also describes a few. Either half of a description
+// will do: photos get compressed again, and labels get corrected.
+static json_t *describe_probe(const Sample *sample) {
+    struct stat status;
+    json_int_t corners = 0;
+    for (int i = 0; i < sample->label_count; i++)
+        corners += lroundf(sample->labels[i].box.left) + 7919 * lroundf(sample->labels[i].box.bottom);
+    return json_pack("[II]", (json_int_t)(sample->path && stat(sample->path, &status) == 0 ? status.st_size : 0),
+                     corners);
+}
+
+// 1 if the sample is as recorded, -1 if it is not, and 0 if it is no probe.
+static int compare_probe(const json_t *recorded, const Sample *sample) {
+    if (!recorded)
+        return 0;
+    json_t *probe = describe_probe(sample);
+    bool same = json_equal(json_array_get(probe, 0), json_array_get(recorded, 0)) ||
+                json_equal(json_array_get(probe, 1), json_array_get(recorded, 1));
+    json_decref(probe);
+    return same ? 1 : -1;
+}
+
 static char *write_record(const Dataset *dataset, uint64_t seed) {
-    json_t *lists[] = {json_array(), json_array()};
+    json_t *lists[] = {json_array(), json_array()}, *probes = json_object();
     for (int i = 0; i < dataset->sample_count; i++)
         if (dataset->samples[i].split <= SPLIT_VALIDATION) {
             char *name = recorded_name(dataset->samples[i].name);
             json_array_append_new(lists[dataset->samples[i].split], json_string(name));
+            if (i % DIVIDE_UP(dataset->sample_count, PROBES) == 0)
+                json_object_set_new(probes, name, describe_probe(&dataset->samples[i]));
             free(name);
         }
-    json_t *record = json_pack("{sIsoso}", "seed", (json_int_t)seed, split_name(SPLIT_TRAIN), lists[0],
-                               split_name(SPLIT_VALIDATION), lists[1]);
+    json_t *record = json_pack("{sIsososo}", "seed", (json_int_t)seed, split_name(SPLIT_TRAIN), lists[0],
+                               split_name(SPLIT_VALIDATION), lists[1], "probes", probes);
     char *text = json_dumps(record, JSON_INDENT(1));
     json_decref(record);
     return text;
@@ -133,8 +159,7 @@ bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error
     return ok;
 }
 
-static int index_record(const char *text, Table *splits) {
-    json_t *record = json_loads(text, 0, NULL);
+static int index_record(const json_t *record, Table *splits) {
     int count = 0;
     for (Split split = SPLIT_TRAIN; split <= SPLIT_VALIDATION; split++) {
         const json_t *list = json_object_get(record, split_name(split));
@@ -142,7 +167,6 @@ static int index_record(const char *text, Table *splits) {
             if (json_is_string(json_array_get(list, i)))
                 table_add(splits, json_string_value(json_array_get(list, i)), (int)split);
     }
-    json_decref(record);
     return count;
 }
 
@@ -150,16 +174,20 @@ bool split_restore(Dataset *dataset, const char *record) {
     if (!record || is_complete(dataset))
         return false;
     Table splits = {0};
-    int recorded = index_record(record, &splits), matched[2] = {0}, *found = NEW(int, dataset->sample_count);
+    json_t *parsed = json_loads(record, 0, NULL);
+    int recorded = index_record(parsed, &splits), agreement = 0, matched[2] = {0},
+        *found = NEW(int, dataset->sample_count);
     for (int i = 0; i < dataset->sample_count; i++) {
         char *name = recorded_name(dataset->samples[i].name);
         found[i] = dataset->samples[i].split == SPLIT_TEST ? -1 : table_find(&splits, name);
         if (found[i] >= 0)
             matched[found[i]]++;
+        agreement += compare_probe(json_object_get(json_object_get(parsed, "probes"), name), &dataset->samples[i]);
         free(name);
     }
     // Sets are weeded and added to. Images that are new to the record go to training, so scores stay comparable.
-    bool same = matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] && 10L * (matched[0] + matched[1]) >= 9L * recorded;
+    bool same = agreement >= 0 && matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] &&
+                10L * (matched[0] + matched[1]) >= 9L * recorded;
     Subset pool = pool_of(dataset);
     for (int i = 0; same && i < pool.count; i++)
         dataset->samples[pool.indices[i]].split = SPLIT_TRAIN;
@@ -168,6 +196,7 @@ bool split_restore(Dataset *dataset, const char *record) {
             dataset->samples[i].split = (Split)found[i];
     free(pool.indices);
     free(found);
+    json_decref(parsed);
     table_free(&splits);
     return same;
 }

@@ -106,15 +106,14 @@ static void drop_unlabelled_folders(Reading *reading, const char *root) {
     table_free(&folders);
 }
 
-// A lone folder such as "test_field" says nothing: folders are splits only if one of them is for training.
+// Folders give the splits that no list gave.
 static void split_by_folders(Reading *reading, const char *root) {
-    bool training = false;
+    bool listed[SPLIT_NONE + 1] = {0};
     for (int i = 0; i < reading->entry_count; i++)
-        training |= split_of_folders(path_below(root, reading->entries[i].image)) == SPLIT_TRAIN;
+        listed[reading->entries[i].split] = true;
     for (int i = 0; i < reading->entry_count; i++) {
-        const char *path = path_below(root, reading->entries[i].image);
-        Split split = split_of_folders(path);
-        if (training || split == SPLIT_VALIDATION)
+        Split split = split_of_folders(path_below(root, reading->entries[i].image));
+        if (reading->entries[i].split == SPLIT_NONE && !listed[split])
             reading->entries[i].split = split;
     }
 }
@@ -133,10 +132,9 @@ static bool read_files(Reading *reading, const char *folder, const Names *files,
             forget_entries(reading);
             return read_coco_files(reading, folder, files, error);
         }
-        bool listed = read_split_lists(reading, folder, files);
+        read_split_lists(reading, folder, files);
+        split_by_folders(reading, folder);
         drop_unlabelled_folders(reading, folder);
-        if (!listed)
-            split_by_folders(reading, folder);
     }
     if (!reading->class_source)
         read_class_lists(reading, files);

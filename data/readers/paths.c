@@ -143,26 +143,37 @@ char *path_locate(const Names *bases, const char *named) {
     return NULL;
 }
 
-Split split_of_name(const char *name) {
-    static const char *const words[][5] = {
+// Looks through the words of a path's first part. With `alone`, the split's word may have only fillers beside it.
+static Split split_of_words(const char *name, bool alone) {
+    static const char *const fillers[] = {"",      "set",  "data", "dataset", "split", "images",
+                                          "image", "imgs", "img",  "obj",     NULL};
+    static const char *const words[][4] = {
         [SPLIT_TRAIN] = {"train", "training"},
-        [SPLIT_VALIDATION] = {"val", "valid", "validation", "validate"},
+        [SPLIT_VALIDATION] = {"val", "valid", "validation"},
         [SPLIT_TEST] = {"test", "testing"},
     };
+    Split found = SPLIT_NONE;
     for (size_t length; *name && *name != '/'; name += GREATER(length, 1)) {
         for (length = 0; isalpha((unsigned char)name[length]);)
             length++;
-        for (Split split = SPLIT_TRAIN; split < SPLIT_NONE; split++)
-            if (is_among(name, length, words[split]))
-                return split;
+        Split split = SPLIT_TRAIN;
+        while (split < SPLIT_NONE && !is_among(name, length, words[split]))
+            split++;
+        if (alone && split == SPLIT_NONE && !is_among(name, length, fillers))
+            return SPLIT_NONE;
+        found = LESSER(found, split);
     }
-    return SPLIT_NONE;
+    return found;
+}
+
+Split split_of_name(const char *name) {
+    return split_of_words(name, false);
 }
 
 Split split_of_folders(const char *path) {
     Split split = SPLIT_NONE;
     for (const char *slash; split == SPLIT_NONE && (slash = strchr(path, '/')); path = slash + 1)
-        split = split_of_name(path);
+        split = split_of_words(path, true);
     return split;
 }
 

@@ -36,7 +36,7 @@ char *path_locate(const Names *bases, const char *named);
 // The split that a word such as "valid" or "train2017" in the name stands for.
 Split split_of_name(const char *name);
 
-// The split of the outermost folder in the path that names one.
+// The split of the outermost folder in the path that names one, as "train_images" does and "test_field" does not.
 Split split_of_folders(const char *path);
 
 char *text_lower(const char *text); // ASCII only

@@ -55,8 +55,8 @@ bool read_coco_files(Reading *reading, const char *folder, const Names *files, E
 // Gives the entries their label files from among `files`, which lie under `folder`.
 void pair_labels(Reading *reading, const char *folder, const Names *files);
 
-// Assigns the entries' splits from the lists among `files`; says whether there were any.
-bool read_split_lists(Reading *reading, const char *folder, const Names *files);
+// Assigns the entries' splits from the lists among `files`.
+void read_split_lists(Reading *reading, const char *folder, const Names *files);
 
 // Formats of one file an image. They are thread-safe once read_voc_prepare has run; YOLO needs the entry's header.
 void read_voc_prepare(void);

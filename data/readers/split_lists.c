@@ -57,13 +57,12 @@ static char *list_base(const char *path) {
                                                                     : NULL;
 }
 
-// Returns how many images it lists.
-static int read_list(Reading *reading, const Finder *finder, const char *path, const char *base, Split split) {
+static void read_list(Reading *reading, const Finder *finder, const char *path, const char *base, Split split) {
     Error error;
     char *text = file_read_text(path, LIST_LIMIT, &error), *rest = text, *line;
     if (!text)
         problem_add_error(reading->problems, FAULT_LAYOUT, &error);
-    int overlap = 0, count = 0;
+    int overlap = 0;
     for (int number = 1; text && (line = text_next_line(&rest)); number++) {
         line = path_tidy(line);
         int index = *line ? find_entry(finder, base, line) : -1;
@@ -72,12 +71,10 @@ static int read_list(Reading *reading, const Finder *finder, const char *path, c
         else if (*line && *line != '#')
             problem_add(reading->problems, FAULT_IMAGE_MISSING, path, number, "'%s' names %s", line,
                         table_find(&finder->shared, line) < 0 ? "no image" : "images in several folders");
-        count += index >= 0;
     }
     if (!text_ends_with(path, "trainval.txt"))
         reading_report_overlap(reading, path, overlap);
     free(text);
-    return count;
 }
 
 static bool is_label(const Reading *reading, const Finder *finder, const char *path) {
@@ -87,20 +84,19 @@ static bool is_label(const Reading *reading, const Finder *finder, const char *p
     return index >= 0 && reading->entries[index].label_file && strcmp(reading->entries[index].label_file, path) == 0;
 }
 
-bool read_split_lists(Reading *reading, const char *folder, const Names *files) {
+void read_split_lists(Reading *reading, const char *folder, const Names *files) {
     Finder finder = finder_create(reading, folder);
-    int listed = 0;
     for (int list = 0; list < COUNT_OF(lists); list++)
         for (int i = 0; i < files->count; i++) {
             const char *path = files->items[i];
             if (strcasecmp(path_name(path), lists[list].name) != 0 || is_label(reading, &finder, path))
                 continue;
             char *base = list_base(path_below(folder, path));
-            listed += base ? read_list(reading, &finder, path, base, lists[list].split) : 0;
+            if (base)
+                read_list(reading, &finder, path, base, lists[list].split);
             free(base);
         }
     table_free(&finder.keys);
     table_free(&finder.stems);
     table_free(&finder.shared);
-    return listed > 0;
 }

@@ -1,0 +1,72 @@
+#include "tests/support/workspace.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/codec.h"
+
+#include <ftw.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+static char *home;
+
+int workspace_enter(void **state) {
+    (void)state;
+    char folder[] = P_tmpdir "/espalier-XXXXXX";
+    home = getcwd(NULL, 0);
+    return mkdtemp(folder) ? chdir(folder) : -1;
+}
+
+static int remove_item(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+int workspace_leave(void **state) {
+    (void)state;
+    char *folder = getcwd(NULL, 0);
+    bool ours = folder && text_starts_with(path_name(folder), "espalier-");
+    int result = ours && chdir(home) == 0 ? nftw(folder, remove_item, 16, FTW_DEPTH | FTW_PHYS) : -1;
+    free(folder);
+    free(home);
+    return result;
+}
+
+void put_bytes(const char *path, const void *bytes, size_t size) {
+    Error error;
+    char *folder = path_folder(path);
+    assert_true(folder_create(folder, &error));
+    free(folder);
+    assert_true(file_write(path, bytes, size, &error));
+}
+
+void put_text(const char *path, const char *text) {
+    put_bytes(path, text, strlen(text));
+}
+
+void put_photo(const char *path, int orientation) {
+    enum { WIDTH = 96, HEIGHT = 64, ORIENTATION_AT = 31 };
+    uint8_t start[] = "\xFF\xD8\xFF\xE1\0\x22"
+                      "Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0?\0\0\0\0\0";
+    start[ORIENTATION_AT] = (uint8_t)orientation;
+    uint8_t pixels[WIDTH * HEIGHT * 3 + IMAGE_SLACK] = {0};
+    for (int i = 0; i < WIDTH * HEIGHT * 3; i++)
+        pixels[i] = i / 3 % WIDTH < 32 && i / 3 / WIDTH < 16 ? 255 : 64;
+    Error error;
+    size_t size = 0, start_size = orientation == 1 ? 2 : sizeof start;
+    assert_true(image_write(".photo.jpg", &(Image){WIDTH, HEIGHT, pixels}, &error));
+    uint8_t *plain = file_read(".photo.jpg", SIZE_MAX, &size, &error), *bytes = allocate(start_size + size, 1);
+    assert_non_null(plain);
+    memcpy(mempcpy(bytes, start, start_size), plain + 2, size - 2);
+    put_bytes(path, bytes, start_size + size - 2);
+    free(plain);
+    free(bytes);
+}
