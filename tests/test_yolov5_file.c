@@ -1,0 +1,280 @@
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "nn/formats/model_file.h"
+#include "nn/formats/pickle.h"
+#include "tests/support/scratch.h"
+#include "tests/support/small_model.h"
+#include "tests/support/torch_writer.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static Error error;
+
+// What small_cfg says, with stale anchors and class count, as after transfer to other data.
+static const char small_yaml[] =
+    "{'nc': 80, 'depth_multiple': 0.5, 'width_multiple': 0.25, 'anchors': [[1, 1], [2, 2]], 'backbone': ["
+    "[-1, 1, 'Conv', [32, 6, 2, 2]], [-1, 4, 'C3', [32]], [-1, 1, 'Conv', [64, 3, 2]], [-1, 1, 'SPPF', [32, 5]]],"
+    "'head': [[-1, 1, 'nn.Upsample', ['None', 2, 'nearest']], [[-1, 1], 1, 'Concat', [1]],"
+    "[-1, 1, 'C3', [32, false]], [[6, 3], 1, 'Detect', ['nc', 'anchors']]]}";
+
+static json_t *parse(const char *text) {
+    char *copy = text_copy(text);
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    json_t *value = json_loads(copy, JSON_DECODE_ANY, NULL);
+    free(copy);
+    assert_non_null(value);
+    return value;
+}
+
+static json_t *child(json_t *parent, const char *key, const char *class_name) {
+    if (!json_object_get(parent, key))
+        json_object_set_new(parent, key, class_name ? torch_object(class_name) : json_object());
+    return json_object_get(parent, key);
+}
+
+// Sets what a path such as "model/yaml/head/0/2" names.
+static void change(json_t *root, const char *path, json_t *value) {
+    char *copy = text_copy(path), *rest = copy, *key = strsep(&rest, "/");
+    for (; rest; key = strsep(&rest, "/"))
+        root = json_is_array(root) ? json_array_get(root, strtoul(key, NULL, 10)) : json_object_get(root, key);
+    assert_int_equal(json_is_array(root) ? json_array_set_new(root, strtoul(key, NULL, 10), value)
+                                         : json_object_set_new(root, key, value),
+                     0);
+    free(copy);
+}
+
+// In PyTorch's order of axes. A `spread` of 2 leaves a gap before each value, as in a view of a larger storage.
+static json_t *tensor_of(const Model *model, const Parameter *parameter, Type type, int spread) {
+    Shape shape = parameter->shape;
+    int taps = shape.height * shape.width;
+    json_t *storage = json_array();
+    for (int filter = 0; filter < shape.batch; filter++)
+        for (int input = 0; input < shape.channels; input++)
+            for (int i = 0; i < taps * spread; i++) {
+                float value = model->values[parameter->offset + (filter * taps + i / spread) * shape.channels + input];
+                json_array_append_new(storage, json_real(i % spread == spread - 1 ? value : 99));
+            }
+    if (parameter->role != ROLE_WEIGHT)
+        return torch_view(type, storage, spread - 1, json_pack("[i]", shape.channels), json_pack("[i]", spread));
+    return torch_view(type, storage, spread - 1,
+                      json_pack("[iiii]", shape.batch, shape.channels, shape.height, shape.width),
+                      json_pack("[iiii]", shape.channels * taps * spread, taps * spread, shape.width * spread, spread));
+}
+
+// The whole-model object for `model`, whose cfg must say what `yaml` does.
+static json_t *network_of(const Model *model, const char *yaml, Type type, int spread) {
+    json_t *network = torch_object("models.yolo.DetectionModel");
+    json_t *layers = child(child(child(network, "_modules", NULL), "model", "torch.nn.Sequential"), "_modules", NULL);
+    json_t *named = json_object(), *detect = NULL;
+    Cfg *cfg = cfg_parse(model->cfg, "test", &error);
+    for (int i = 1; i < cfg->section_count; i++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", i - 1);
+        detect = child(layers, number, "torch.nn.Sequential");
+        json_object_set(named, cfg_entry(&cfg->sections[i], "name")->value, detect);
+    }
+    for (int i = 0; i < model->graph.parameter_count; i++) {
+        const Parameter *parameter = &model->graph.parameters[i];
+        char *copy = text_copy(parameter->name), *rest = copy;
+        json_t *module = json_object_get(named, strsep(&rest, "."));
+        while (strchr(rest, '.'))
+            module = child(child(module, "_modules", NULL), strsep(&rest, "."), "torch.nn.Sequential");
+        json_object_set_new(child(module, parameter->role >= ROLE_MEAN ? "_buffers" : "_parameters", NULL), rest,
+                            tensor_of(model, parameter, type, spread));
+        free(copy);
+    }
+    const Heads *heads = &model->graph.heads;
+    json_t *anchors = json_array();
+    int row = 2 * heads->anchor_count;
+    for (int i = 0; i < heads->level_count * row; i++)
+        json_array_append_new(anchors, json_real(heads->anchors[i] / (float)heads->strides[i / row]));
+    json_t *sides = json_pack("[iii]", heads->level_count, heads->anchor_count, 2);
+    change(child(detect, "_buffers", NULL), "anchors",
+           torch_view(type, anchors, 0, sides, json_pack("[iii]", row, 2, 1)));
+    change(detect, "nc", json_integer(heads->class_count));
+    change(network, "yaml", parse(yaml));
+    change(network, "names", parse("['trunk', 'person']"));
+    json_decref(named);
+    cfg_free(cfg);
+    return network;
+}
+
+static json_t *checkpoint_of(const Model *model, Type type, int spread) {
+    return json_pack("{so sn}", "model", network_of(model, small_yaml, type, spread), "ema");
+}
+
+// Releases `root`.
+static Model *save_and_read(json_t *root) {
+    const char *path = scratch_path("best.pt");
+    torch_save(root, path);
+    json_decref(root);
+    return model_read(path, &error);
+}
+
+static void assert_same(const Model *read, const Model *model, Type type) {
+    if (!read) {
+        fail_msg("%s", error.message);
+        return;
+    }
+    assert_string_equal(read->cfg, model->cfg);
+    assert_memory_equal(&read->graph.heads, &model->graph.heads, sizeof(Heads));
+    for (size_t i = 0; i < model->graph.value_count; i++) {
+        double rounded;
+        type_store(type, &rounded, 0, model->values[i]);
+        assert_true(read->values[i] == type_load(type, &rounded, 0));
+    }
+}
+
+static void reads_every_type_and_stride(void **state) {
+    (void)state;
+    Model *model = model_of_text(small_cfg, 2, 1);
+    for (Type type = TYPE_F32; type <= TYPE_F64; type++)
+        for (int spread = 1; spread <= 2; spread++) {
+            Model *read = save_and_read(checkpoint_of(model, type, spread));
+            assert_same(read, model, type);
+            assert_string_equal(read->class_names[1], "person");
+            model_free(read);
+        }
+    model_free(model);
+}
+
+static void an_unfinished_v7_file_gives_its_average_names_and_size(void **state) {
+    (void)state;
+    Model *model = model_of_text(small_cfg, 2, 1), *average = model_of_text(small_cfg, 2, 2);
+    json_t *root = checkpoint_of(model, TYPE_F16, 1);
+    change(root, "ema", network_of(average, small_yaml, TYPE_F32, 1));
+    change(root, "ema/names", parse("{'#1': 42, '#0': 'épi'}"));
+    change(root, "opt", parse("{'imgsz': 318}"));
+    Model *read = save_and_read(root);
+    assert_memory_equal(read->values, average->values, average->graph.value_count * sizeof(float));
+    assert_string_equal(read->class_names[0], "épi");
+    assert_string_equal(read->class_names[1], "42");
+    assert_int_equal(read->size, 320);
+    model_free(read);
+    model_free(average);
+    model_free(model);
+}
+
+static void the_standard_network_becomes_our_own_cfg(void **state) {
+    (void)state;
+    static const char yaml[] =
+        "{'depth_multiple': 0.33, 'width_multiple': 0.03125, 'backbone': [[-1, 1, 'Conv', [64, 6, 2, 2]],"
+        "[-1, 1, 'Conv', [128, 3, 2]], [-1, 3, 'C3', [128]], [-1, 1, 'Conv', [256, 3, 2]], [-1, 6, 'C3', [256]],"
+        "[-1, 1, 'Conv', [512, 3, 2]], [-1, 9, 'C3', [512]], [-1, 1, 'Conv', [1024, 3, 2]], [-1, 3, 'C3', [1024]],"
+        "[-1, 1, 'SPPF', [1024]]], 'head': ["
+        "[-1, 1, 'Conv', [512]], [-1, 1, 'nn.Upsample', [null, 2]], [[-1, 6], 1, 'Concat', []], [-1, 3, 'C3', [512, "
+        "0]],"
+        "[-1, 1, 'Conv', [256]], [-1, 1, 'nn.Upsample', [null, 2]], [[-1, 4], 1, 'Concat', []], [-1, 3, 'C3', [256, "
+        "0]],"
+        "[-1, 1, 'Conv', [256, 3, 2]], [[-1, 14], 1, 'Concat', []], [-1, 3, 'C3', [512, 0]],"
+        "[-1, 1, 'Conv', [512, 3, 2]], [[-1, 10], 1, 'Concat', []], [-1, 3, 'C3', [1024, 0]],"
+        "[[17, 20, 23], 1, 'Detect', []]]}";
+    Cfg *cfg = cfg_read("cfg/yolov5n.cfg", &error);
+    cfg_set(cfg, "net", "width_multiple", "0.03125");
+    Model *model = model_build(cfg, 2, NULL, &error);
+    model_initialize(model, 0);
+    Model *read = save_and_read(json_pack("{so}", "model", network_of(model, yaml, TYPE_F16, 1)));
+    assert_same(read, model, TYPE_F16);
+    model_free(read);
+    model_free(model);
+    cfg_free(cfg);
+}
+
+#define LAYER(number) "model/_modules/model/_modules/" #number "/"
+#define STEM_CONV LAYER(0) "_modules/conv/"
+
+static void what_cannot_be_run_is_refused_by_name(void **state) {
+    (void)state;
+    static const char *const cases[][3] = {
+        {"model/__class__", "'models.yolo.SegmentationModel'", "SegmentationModel"},
+        {"model/__class__", "'models.yolo.ClassificationModel'", "ClassificationModel"},
+        {"model/__class__", "'ultralytics.nn.tasks.DetectionModel'", "YOLOv8"},
+        {"model", "{'model.0.conv.weight': 1}", "state_dict"},
+        {"model/yaml", "null", "no yaml"},
+        {"model/yaml/backbone/0/2", "'Focus'", "layer 0 is a Focus"},
+        {"model/yaml/backbone/2/3", "[64, 3, 2, null, 4]", "layer 2 (Conv)"},
+        {"model/yaml/backbone/2/0", "5", "layer 2 (Conv)"},
+        {"model/yaml/head/0/3/2", "'bilinear'", "layer 4 (nn.Upsample)"},
+        {"model/yaml/head/3", "[-1, 1, 'Conv', [8]]", "must be Detect"},
+        {"model/yaml/width_multiple", "0.5", "is 8x6x6x3, but its yaml makes it 16x6x6x3"},
+        {"model/yaml/width_multiple", "1e9", "width_multiple"},
+        {"model/yaml/depth_multiple", "1", "lacks the tensor stage2.m.2.cv1.conv.weight"},
+        {"model/yaml/depth_multiple", "0.25", "has the tensor stage2.m.1.cv1.conv.weight"},
+        {LAYER(0) "_modules/act", "{'__class__': 'torch.nn.LeakyReLU'}", "stem.act is a LeakyReLU"},
+        {LAYER(0) "_modules/bn/eps", "1e-5", "epsilon of 1e-05"},
+        {LAYER(7) "nc", "1000000", "class count"},
+        {LAYER(7) "_buffers/anchors/sides/1", "9", "anchors"},
+        {LAYER(7) "_buffers/anchors/storage/1", "0", "anchors"},
+        {STEM_CONV "_parameters/bias", "1", "fused"},
+        {STEM_CONV "_parameters/weight", "'text'", "not a floating-point tensor"},
+        {STEM_CONV "_parameters/weight/strides/0", "-1", "not a floating-point tensor"},
+        {STEM_CONV "_parameters/weight/strides/0", "2147483647", "past the end"},
+        {STEM_CONV "_parameters/weight/offset", "1", "past the end"},
+        {STEM_CONV "_parameters/weight/storage/5", "1e9", "stem.conv.weight: holds values that are not finite"},
+    };
+    Model *model = model_of_text(small_cfg, 2, 1);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        json_t *root = checkpoint_of(model, TYPE_F16, 1);
+        change(root, cases[i][0], parse(cases[i][1]));
+        assert_null(save_and_read(root));
+        assert_contains(error.message, "best.pt: ");
+        assert_contains(error.message, cases[i][2]);
+    }
+
+    json_t *root = checkpoint_of(model, TYPE_F16, 1), *nest = torch_object("torch.nn.Sequential"), *inner = nest;
+    for (int i = 0; i < 60; i++)
+        inner = child(child(inner, "_modules", NULL), "m", "torch.nn.Sequential");
+    change(root, LAYER(0) "_modules/more", nest);
+    assert_null(save_and_read(root));
+    assert_contains(error.message, "nested too deeply");
+    model_free(model);
+}
+
+static void assert_refused(const char *path, const char *cause) {
+    assert_null(model_read(path, &error));
+    assert_contains(error.message, cause);
+}
+
+static void damaged_and_foreign_archives_are_refused(void **state) {
+    (void)state;
+    const char *path = scratch_path("damaged.pt");
+    Model *model = model_of_text(small_cfg, 2, 1);
+    json_t *root = checkpoint_of(model, TYPE_F32, 1);
+    torch_save(root, path);
+    size_t size;
+    char *bytes = file_read(path, 1 << 20, &size, &error), *huge = NEW(char, LARGEST_PICKLE + 1);
+    zip_put(path, "best/constants.pkl", "", 0);
+    assert_refused(path, "TorchScript");
+    assert_true(file_write(path, bytes, size / 2, &error));
+    assert_refused(path, "cut short");
+    *(char *)memmem(bytes, size, values_named(model, "stem.conv.weight"), sizeof(float)) ^= 1;
+    assert_true(file_write(path, bytes, size, &error));
+    assert_refused(path, "CRC error");
+
+    path = scratch_path("other.zip");
+    zip_put(path, "photos/row.jpg", "", 0);
+    assert_refused(path, "not a PyTorch file");
+    zip_put(path, "best/data.pkl", huge, LARGEST_PICKLE + 1);
+    assert_refused(path, "more than the limit");
+    free(huge);
+    free(bytes);
+    json_decref(root);
+    model_free(model);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_every_type_and_stride),
+        cmocka_unit_test(an_unfinished_v7_file_gives_its_average_names_and_size),
+        cmocka_unit_test(the_standard_network_becomes_our_own_cfg),
+        cmocka_unit_test(what_cannot_be_run_is_refused_by_name),
+        cmocka_unit_test(damaged_and_foreign_archives_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
