@@ -2,8 +2,6 @@
 
 #include "base/log.h"
 
-#pragma weak cpu_open
-
 void compute_options(Parser *parser, Compute *compute) {
     option_choice(parser, "device", "auto|cpu", &compute->device_choice, "where to compute (auto)");
     option_choice(parser, "precision", "auto|f32|bf16", &compute->precision_choice,
