@@ -123,7 +123,9 @@ static void add_samples(const Reading *reading, const char *common, Dataset *dat
                          .width = entry->header.width,
                          .height = entry->header.height,
                          .labels = NEW(Label, entry->mark_count),
-                         .split = entry->split};
+                         .split = entry->split,
+                         .coco_file = entry->format == FORMAT_COCO ? text_copy(entry->label_file) : NULL,
+                         .coco_place = entry->coco_place};
         free(absolute);
         for (int j = 0; j < entry->mark_count && dataset->class_count; j++)
             if (entry->marks[j].label.class_index >= 0)
@@ -200,6 +202,7 @@ void dataset_free(Dataset *dataset) {
         free(dataset->samples[i].path);
         free(dataset->samples[i].name);
         free(dataset->samples[i].labels);
+        free(dataset->samples[i].coco_file);
     }
     names_free(&(Names){dataset->class_names, dataset->class_count});
     free(dataset->samples);

@@ -19,6 +19,8 @@ typedef struct {
     Label *labels;
     int label_count;
     Split split;
+    char *coco_file; // the COCO file that lists it, or NULL
+    int coco_place;  // among that file's images
 } Sample;
 
 typedef struct {

@@ -188,6 +188,8 @@ static bool add_contents(Reading *reading, const char *path, Coco *coco, Split s
     int overlap = 0;
     for (int i = 0; ok && i < coco->image_count; i++) {
         int index = add_image(reading, path, &folders, &coco->images[i], split, &overlap);
+        if (index != SKIPPED)
+            reading->entries[index].coco_place = i;
         ok = index_item(&images, &coco->images[i], index, path, error);
     }
     reading_report_overlap(reading, path, overlap);

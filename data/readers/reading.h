@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     char *image, *label_file; // both open from the current folder
     LabelFormat format;
+    int coco_place; // among its COCO file's images
     Split split;
     ImageHeader header;                 // zero if the image is unreadable
     double stated_width, stated_height; // what the label says; zero if nothing
