@@ -3,8 +3,6 @@
 #include "infer/photo.h"
 #include "nn/engine.h"
 
-enum { LARGEST_INPUT = 8192 }; // for options: the longest side that is worth asking for
-
 typedef struct {
     int size; // the same as the photos were read at
     Type precision;

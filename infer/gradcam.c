@@ -3,11 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "infer/engine_pool.h"
-#include "nn/math/real.h"
-
-#include <string.h>
-
-enum { OBJECTNESS = BOX_FIELDS - 1 };
+#include "nn/math/detect.h"
 
 // Where in the heads a detection came from.
 typedef struct {
@@ -102,13 +98,8 @@ void explainer_free(Explainer *explainer) {
     free(explainer);
 }
 
-static Box decode_box(const Heads *heads, int level, int anchor, int row, int column, const float *fields) {
-    const float *sides = heads->anchors + 2 * (level * heads->anchor_count + anchor);
-    float x = (2 * real_sigmoid(fields[0]) - 0.5F + (float)column) * (float)heads->strides[level];
-    float y = (2 * real_sigmoid(fields[1]) - 0.5F + (float)row) * (float)heads->strides[level];
-    float across = 2 * powf(real_sigmoid(fields[2]), 2) * sides[0],
-          down = 2 * powf(real_sigmoid(fields[3]), 2) * sides[1];
-    return (Box){x - across, y - down, x + across, y + down};
+static float score_of(const float *fields, int class_index) {
+    return head_probability(fields[FIELD_OBJECT]) * head_probability(fields[BOX_FIELDS + class_index]);
 }
 
 static float distance_between(const Detection *a, const Detection *b) {
@@ -130,12 +121,10 @@ static Origin find_origin(const Explainer *explainer, const Detection *detection
         for (int row = GREATER(y - REACH, 0); row <= LESSER(y + REACH, shape.height - 1); row++)
             for (int column = GREATER(x - REACH, 0); column <= LESSER(x + REACH, shape.width - 1); column++)
                 for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
-                    size_t offset = ((size_t)row * shape.width + column) * shape.channels +
-                                    anchor * (BOX_FIELDS + heads->class_count);
+                    size_t offset = ((size_t)row * shape.width + column) * shape.channels + anchor * head_fields(heads);
                     const float *fields = explainer->heads[level] + offset;
-                    Detection decoded = {.box = decode_box(heads, level, anchor, row, column, fields),
-                                         .score = real_sigmoid(fields[OBJECTNESS]) *
-                                                  real_sigmoid(fields[BOX_FIELDS + detection->class_index])};
+                    Detection decoded = {.box = detect_box(heads, level, row, column, anchor, fields),
+                                         .score = score_of(fields, detection->class_index)};
                     float distance = distance_between(&decoded, detection);
                     if (distance < least) {
                         least = distance;
@@ -187,10 +176,10 @@ static void seed_gradients(const Explainer *explainer, const bool *chosen, float
             seeds[origin.level] = NEW(float, shape_count(explainer->head_shapes[origin.level]));
         const float *fields = explainer->heads[origin.level] + origin.offset;
         float *seed = seeds[origin.level] + origin.offset;
-        int field = BOX_FIELDS + explainer->detections[i].class_index;
-        float score = real_sigmoid(fields[OBJECTNESS]) * real_sigmoid(fields[field]);
-        seed[OBJECTNESS] += score * real_sigmoid(-fields[OBJECTNESS]);
-        seed[field] += score * real_sigmoid(-fields[field]);
+        int class_index = explainer->detections[i].class_index, field = BOX_FIELDS + class_index;
+        float score = score_of(fields, class_index);
+        seed[FIELD_OBJECT] += score * head_probability(-fields[FIELD_OBJECT]);
+        seed[field] += score * head_probability(-fields[field]);
     }
 }
 

@@ -58,8 +58,8 @@ static bool is_excused(Protocol protocol, const Candidate *candidates, int count
     return false;
 }
 
-static Outcome judge(Protocol protocol, float score, const Candidate *candidates, int count) {
-    Outcome outcome = {.score = score};
+static Verdict judge(Protocol protocol, float score, const Candidate *candidates, int count) {
+    Verdict verdict = {.score = score};
     for (int index = 0; count && index < IOU_THRESHOLDS; index++) {
         int bit = 1 << index;
         double threshold = threshold_at(index);
@@ -67,16 +67,16 @@ static Outcome judge(Protocol protocol, float score, const Candidate *candidates
             protocol == PROTOCOL_COCO ? best_free(candidates, count, bit) : best_object(candidates, count);
         if (best && best->overlap >= threshold && label_is_required(best->label) && !(*best->taken & bit)) {
             *best->taken |= bit;
-            outcome.hit |= bit;
+            verdict.hit |= bit;
         } else if (is_excused(protocol, candidates, count, threshold)) {
-            outcome.ignored |= bit;
+            verdict.ignored |= bit;
         }
     }
-    return outcome;
+    return verdict;
 }
 
 void match_detections(Protocol protocol, const Detection *detections, int count, const Label *labels, int label_count,
-                      Outcome *outcomes) {
+                      Verdict *verdicts) {
     uint16_t *taken = NEW(uint16_t, label_count);
     Candidate *candidates = NEW(Candidate, label_count);
     for (int i = 0; i < count; i++) {
@@ -88,7 +88,7 @@ void match_detections(Protocol protocol, const Detection *detections, int count,
             if (overlap >= threshold_at(0))
                 candidates[candidate_count++] = (Candidate){&labels[j], &taken[j], overlap};
         }
-        outcomes[i] = judge(protocol, detections[i].score, candidates, candidate_count);
+        verdicts[i] = judge(protocol, detections[i].score, candidates, candidate_count);
     }
     free(candidates);
     free(taken);

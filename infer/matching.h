@@ -10,12 +10,12 @@ enum { IOU_THRESHOLDS = 10 }; // 0.50, 0.55 ... 0.95
 typedef struct {
     float score;
     uint16_t hit, ignored;
-} Outcome;
+} Verdict;
 
 static inline bool label_is_required(const Label *label) {
     return !label->difficult && !label->crowd;
 }
 
-// Detections come best first, and each gets an outcome.
+// Detections come best first, and each gets a verdict.
 void match_detections(Protocol protocol, const Detection *detections, int count, const Label *labels, int label_count,
-                      Outcome *outcomes);
+                      Verdict *verdicts);

@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct {
-    Outcome *outcomes;
+    Verdict *verdicts;
     size_t count;
     int label_count;
     int last_image, in_last_image;
@@ -37,7 +37,7 @@ Tally *tally_create(Protocol protocol, int class_count) {
 
 void tally_free(Tally *tally) {
     for (int i = 0; i < tally->class_count; i++)
-        free(tally->classes[i].outcomes);
+        free(tally->classes[i].verdicts);
     free(tally->classes);
     free(tally);
 }
@@ -46,16 +46,16 @@ void tally_add(Tally *tally, const Detection *detections, int count, const Label
     int image = tally->image_count++;
     for (int i = 0; i < label_count; i++)
         tally->classes[labels[i].class_index].label_count += label_is_required(&labels[i]);
-    Outcome *outcomes = NEW(Outcome, count);
-    match_detections(tally->protocol, detections, count, labels, label_count, outcomes);
+    Verdict *verdicts = NEW(Verdict, count);
+    match_detections(tally->protocol, detections, count, labels, label_count, verdicts);
     for (int i = 0; i < count; i++) {
         ClassTally *entry = &tally->classes[detections[i].class_index];
         entry->in_last_image = entry->last_image == image ? entry->in_last_image + 1 : 1;
         entry->last_image = image;
         if (tally->protocol != PROTOCOL_COCO || entry->in_last_image <= COCO_MOST_DETECTIONS)
-            APPEND(entry->outcomes, entry->count, outcomes[i]);
+            APPEND(entry->verdicts, entry->count, verdicts[i]);
     }
-    free(outcomes);
+    free(verdicts);
 }
 
 // The bits of a float that is not negative sort as its value does.
@@ -66,11 +66,11 @@ static int falling_digit(float score, int place) {
 }
 
 // A radix sort, because qsort need not keep equal scores in order, and there can be tens of millions.
-static void sort_best_first(Outcome *outcomes, size_t count) {
-    Outcome *spare = NEW(Outcome, count);
+static void sort_best_first(Verdict *verdicts, size_t count) {
+    Verdict *spare = NEW(Verdict, count);
     for (int place = 0; place < 4; place++) {
-        const Outcome *from = place % 2 ? spare : outcomes;
-        Outcome *to = place % 2 ? outcomes : spare;
+        const Verdict *from = place % 2 ? spare : verdicts;
+        Verdict *to = place % 2 ? verdicts : spare;
         size_t starts[257] = {0};
         for (size_t i = 0; i < count; i++)
             starts[falling_digit(from[i].score, place) + 1]++;
@@ -93,8 +93,8 @@ static Curve trace_curve(const ClassTally *entry, int bit) {
     Curve curve = {.envelope = NEW(double, entry->label_count), .labels = entry->label_count};
     double counted = 0;
     for (size_t i = 0; i < entry->count; i++) {
-        counted += !(entry->outcomes[i].ignored & bit);
-        if (entry->outcomes[i].hit & bit) {
+        counted += !(entry->verdicts[i].ignored & bit);
+        if (entry->verdicts[i].hit & bit) {
             curve.envelope[curve.hits] = (curve.hits + 1) / counted;
             curve.hits++;
         }
@@ -170,12 +170,12 @@ static void sample_points(const ClassTally *entry, Point *points) {
     Point last = {0};
     double hits = 0, counted = 0;
     int index = CONFIDENCES - 1;
-    for (const Outcome *outcome = entry->outcomes; outcome < entry->outcomes + entry->count; outcome++) {
-        if (outcome->ignored & 1)
+    for (const Verdict *verdict = entry->verdicts; verdict < entry->verdicts + entry->count; verdict++) {
+        if (verdict->ignored & 1)
             continue;
-        hits += outcome->hit & 1;
+        hits += verdict->hit & 1;
         counted++;
-        Point next = {outcome->score, hits / counted, hits / entry->label_count};
+        Point next = {verdict->score, hits / counted, hits / entry->label_count};
         for (; index >= 0 && confidence_at(index) > next.confidence; index--) {
             points[index] = (Point){confidence_at(index), 1, 0}; // above the best score, nothing is found or wrong
             if (counted == 1)
@@ -251,7 +251,7 @@ static Scores mean_scores(const Scores *classes, int count) {
 
 Evaluation tally_evaluate(Tally *tally) {
     for (int i = 0; i < tally->class_count; i++)
-        sort_best_first(tally->classes[i].outcomes, tally->classes[i].count);
+        sort_best_first(tally->classes[i].verdicts, tally->classes[i].count);
     int confidence = best_confidence(tally);
     Scores *classes = NEW(Scores, tally->class_count);
     for (int i = 0; i < tally->class_count; i++)

@@ -1,0 +1,107 @@
+#include "base/log.h"
+#include "base/memory.h"
+#include "cli/command.h"
+#include "cli/compute.h"
+#include "cli/outputs.h"
+#include "cli/scores.h"
+#include "infer/coco_results.h"
+#include "infer/evaluate.h"
+#include "nn/formats/model_file.h"
+
+// --split takes the Splits in their order, then this.
+enum { WHOLE = SPLIT_NONE, UNCHOSEN };
+
+typedef struct {
+    int split, protocol, size;
+    double confidence, iou;
+    const char *results_path;
+    bool json, overwrite;
+    Compute compute;
+    Model *model;
+    Dataset *dataset;
+} Eval;
+
+static bool parse(Eval *eval, Parser *parser, Error *error) {
+    EvaluatorOptions defaults = evaluator_defaults(0, TYPE_F32);
+    *eval = (Eval){.split = UNCHOSEN, .confidence = defaults.confidence, .iou = defaults.iou};
+    option_choice(parser, "split", "train|val|test|all", &eval->split, "default: val, else test, else all");
+    option_choice(parser, "protocol", "coco|yolov5|voc", &eval->protocol, "how to match and average (default coco)");
+    option_number(parser, "conf", &eval->confidence, 0, 1, "the least score of a detection (default 0.001)");
+    option_number(parser, "iou", &eval->iou, 0, 1, "the overlap above which NMS drops a box (default 0.6)");
+    option_integer(parser, "size", &eval->size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
+    option_text(parser, "save-detections", "FILE", &eval->results_path, "write the detections as COCO results JSON");
+    option_flag(parser, "overwrite", &eval->overwrite, "replace that file if it exists");
+    option_flag(parser, "json", &eval->json, "print the scores as JSON");
+    compute_options(parser, &eval->compute);
+    return options_parse(parser, 2, 2, error);
+}
+
+static bool open_inputs(Eval *eval, char *const *arguments, Error *error) {
+    const char *results = eval->results_path;
+    eval->model = model_read(arguments[0], error);
+    eval->dataset = eval->model ? dataset_open(arguments[1], &(DatasetOptions){0}, error) : NULL;
+    return eval->dataset && (!results || output_file_prepare(results, eval->overwrite, eval->dataset, error));
+}
+
+static bool choose_split(Eval *eval, Error *error) {
+    Dataset *dataset = eval->dataset;
+    if (eval->split != WHOLE && eval->model->split && split_restore(dataset, eval->model->split))
+        log_note("Using the split that the model recorded when it was trained.");
+    if (eval->split == UNCHOSEN)
+        eval->split = dataset_has_split(dataset, SPLIT_VALIDATION) ? SPLIT_VALIDATION
+                      : dataset_has_split(dataset, SPLIT_TEST)     ? SPLIT_TEST
+                                                                   : WHOLE;
+    return eval->split == WHOLE || dataset_has_split(dataset, (Split)eval->split) ||
+           FAIL(error, "%s: has no %s split; --split all scores every image", dataset->root,
+                split_name((Split)eval->split));
+}
+
+static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluation, Error *error) {
+    EvaluatorOptions options = evaluator_defaults(eval->size ? eval->size : eval->model->size, eval->compute.precision);
+    options.confidence = (float)eval->confidence;
+    options.iou = (float)eval->iou;
+    options.protocol = (Protocol)eval->protocol;
+    options.threads = eval->compute.threads;
+    if (!eval->results_path)
+        return evaluate(eval->compute.device, eval->model, samples, &options, evaluation, error);
+    CocoResults *results = coco_results_open(eval->results_path, samples, eval->model, error);
+    if (!results)
+        return false;
+    options.observe = coco_results_add;
+    options.observer = results;
+    bool ok = evaluate(eval->compute.device, eval->model, samples, &options, evaluation, error) &&
+              coco_results_finish(results, error);
+    coco_results_free(results);
+    return ok;
+}
+
+static bool score_and_print(const Eval *eval, Error *error) {
+    bool whole = eval->split == WHOLE;
+    const char *name = whole ? "all" : split_name((Split)eval->split);
+    Subset samples = whole ? subset_of_all(eval->dataset) : subset_of_split(eval->dataset, (Split)eval->split);
+    log_note("Scoring %s: %d image%s.", name, samples.count, samples.count == 1 ? "" : "s");
+    Evaluation evaluation = {0};
+    bool ok = score(eval, &samples, &evaluation, error);
+    if (ok && eval->json) {
+        json_t *result = scores_json(&evaluation, eval->model);
+        json_object_set_new(result, "split", json_string(name));
+        print_json(result);
+    } else if (ok) {
+        scores_print(&evaluation, eval->model);
+    }
+    free(evaluation.classes);
+    free(samples.indices);
+    return ok;
+}
+
+static bool run(Parser *parser, Error *error) {
+    Eval eval;
+    bool ok = parse(&eval, parser, error) && open_inputs(&eval, parser->arguments, error) &&
+              choose_split(&eval, error) && compute_open(&eval.compute, error) && score_and_print(&eval, error);
+    compute_close(&eval.compute);
+    dataset_free(eval.dataset);
+    model_free(eval.model);
+    return ok;
+}
+
+const Command command_eval = {"eval", "MODEL DATA", "score a model: precision, recall, F1 and mAP", run};

@@ -1,0 +1,129 @@
+#include "cli/photo_files.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/codec.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fts.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct {
+    char text[40]; // empty if there is no such file
+} Identity;
+
+// The same for every path that leads to one file.
+static Identity identity_of(const char *path) {
+    Identity identity = {0};
+    struct stat status;
+    if (stat(path, &status) == 0)
+        snprintf(identity.text, sizeof identity.text, "%jx:%jx", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return identity;
+}
+
+static bool is_out(const PhotoFiles *files, const char *folder) {
+    return files->out && strcmp(identity_of(files->out).text, identity_of(folder).text) == 0;
+}
+
+static void add_file(PhotoFiles *files, const char *path, const char *below) {
+    char *folder = path_folder(below), *stem = path_stem(below);
+    int count = files->count;
+    APPEND(files->stems, count, path_join(folder, stem));
+    APPEND(files->paths, files->count, text_copy(path));
+    free(stem);
+    free(folder);
+    Identity identity = files->out ? identity_of(path) : (Identity){0};
+    if (identity.text[0])
+        json_object_set_new(files->inputs, identity.text, json_true());
+}
+
+static int compare_entries(const FTSENT **a, const FTSENT **b) {
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static bool add_folder(PhotoFiles *files, char *folder, Error *error) {
+    if (is_out(files, folder))
+        return FAIL(error, "%s: holds the images; give --out another folder", files->out);
+    char *roots[] = {folder, NULL};
+    FTS *walk = fts_open(roots, FTS_LOGICAL, compare_entries);
+    if (!walk)
+        return FAIL(error, "%s: %s", folder, strerror(errno));
+    int before = files->count;
+    bool ok = true;
+    for (FTSENT *entry; ok && (entry = fts_read(walk));) {
+        bool hidden = entry->fts_level > 0 && entry->fts_name[0] == '.';
+        bool file = entry->fts_info == FTS_F || entry->fts_info == FTS_SLNONE || entry->fts_info == FTS_NS;
+        const char *below = entry->fts_path + strlen(folder);
+        if (hidden || (entry->fts_info == FTS_D && is_out(files, entry->fts_path)))
+            fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
+            ok = FAIL(error, "%s: %s", entry->fts_path, strerror(entry->fts_errno));
+        else if (file && image_is_named(entry->fts_name))
+            add_file(files, entry->fts_path, below + strspn(below, "/"));
+    }
+    fts_close(walk);
+    return ok && (files->count > before || FAIL(error, "%s: holds no images", folder));
+}
+
+bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error) {
+    *files = (PhotoFiles){.out = out, .inputs = json_object(), .outputs = json_object()};
+    for (int i = 0; i < count; i++) {
+        if (!folder_exists(arguments[i]))
+            add_file(files, arguments[i], path_name(arguments[i]));
+        else if (!add_folder(files, arguments[i], error))
+            return false;
+    }
+    return true;
+}
+
+void photo_files_free(PhotoFiles *files) {
+    for (int i = 0; i < files->count; i++) {
+        free(files->paths[i]);
+        free(files->stems[i]);
+    }
+    free(files->paths);
+    free(files->stems);
+    json_decref(files->inputs);
+    json_decref(files->outputs);
+}
+
+// Counts the requests for a name, and returns how many came before. Case is ignored, as memory cards ignore it.
+static int request_name(PhotoFiles *files, const char *name) {
+    char *key = text_copy(name);
+    for (char *letter = key; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    int before = (int)json_integer_value(json_object_get(files->outputs, key));
+    json_object_set_new_nocheck(files->outputs, key, json_integer(before + 1));
+    free(key);
+    return before;
+}
+
+static char *unused_path(PhotoFiles *files, const char *wanted, const char *extension) {
+    for (;;) {
+        int before = request_name(files, wanted);
+        char *name = before ? text_format("%s-%d", wanted, before + 1) : text_copy(wanted);
+        char *path = text_format("%s.%s", name, extension);
+        bool unused = !before || !request_name(files, name);
+        free(name);
+        if (unused && !json_object_get(files->inputs, identity_of(path).text))
+            return path;
+        free(path);
+    }
+}
+
+char *photo_files_output(PhotoFiles *files, int index, const char *label, const char *extension, Error *error) {
+    char *name = text_format("%s-%s", files->stems[index], label);
+    // A label may hold a class's name, which may hold anything.
+    for (char *letter = name + strlen(files->stems[index]); *letter; letter++)
+        if (!(*letter & 0x80) && !isalnum((unsigned char)*letter) && *letter != '-')
+            *letter = '_';
+    char *wanted = path_join(files->out, name), *folder = path_folder(wanted);
+    char *path = folder_create(folder, error) ? unused_path(files, wanted, extension) : NULL;
+    free(folder);
+    free(wanted);
+    free(name);
+    return path;
+}

@@ -1,0 +1,22 @@
+// The image files that a command was given, and safe names for the files that it makes from them.
+#pragma once
+#include "base/error.h"
+
+#include <jansson.h>
+
+typedef struct {
+    char **paths; // in the arguments' order; a folder's images, at any depth, are sorted by name
+    char **stems; // without extension, and from below the folder that was given
+    int count;
+    const char *out;
+    json_t *inputs, *outputs; // sets: of the inputs' identities on disk, and of the names given out
+} PhotoFiles;
+
+// `out` is the folder for results, or NULL. It is not searched, and must not be one of the arguments. A path that is
+// not a folder is listed even if it is missing, so that it fails in its turn.
+bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error);
+void photo_files_free(PhotoFiles *files); // also after a failure
+
+// "OUT/STEM-LABEL.EXTENSION", in a folder that exists. It is numbered if it would be an input, or was given out
+// before with any extension. The caller frees it.
+char *photo_files_output(PhotoFiles *files, int index, const char *label, const char *extension, Error *error);

@@ -1,0 +1,149 @@
+#include "infer/coco_results.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/readers/json_stream.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+// The ids in one COCO file, as it writes them: each file has its own, and they may be numbers or strings.
+typedef struct {
+    const char *path;
+    json_t *images;     // an array, in the file's order
+    json_t *categories; // an object, by name
+} Ids;
+
+struct CocoResults {
+    const Dataset *dataset;
+    int *data_classes; // for each of the model's classes, or NONE
+    Ids *ids;
+    int ids_count;
+    char *path, *temporary;
+    FILE *file;
+    size_t count;
+};
+
+static bool note_id(void *user, const char *key, const json_t *element, int line, Error *error) {
+    (void)line;
+    (void)error;
+    Ids *ids = user;
+    if (strcmp(key, "images") == 0)
+        json_array_append(ids->images, json_object_get(element, "id"));
+    if (strcmp(key, "categories") == 0) {
+        const json_t *given = json_object_get(element, "name");
+        char *name = json_is_string(given) ? text_copy(json_string_value(given))
+                                           : text_format("%.17g", json_number_value(given));
+        json_object_set(ids->categories, text_trim(name), json_object_get(element, "id"));
+        free(name);
+    }
+    return true;
+}
+
+static const Ids *find_ids(const CocoResults *results, const Sample *sample) {
+    for (int i = 0; sample->coco_file && i < results->ids_count; i++)
+        if (strcmp(results->ids[i].path, sample->coco_file) == 0)
+            return &results->ids[i];
+    return NULL;
+}
+
+static bool read_ids(CocoResults *results, const Subset *samples, Error *error) {
+    for (int i = 0; i < samples->count; i++) {
+        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        if (!sample->coco_file || find_ids(results, sample))
+            continue;
+        APPEND(results->ids, results->ids_count, (Ids){sample->coco_file, json_array(), json_object()});
+        if (!json_stream(sample->coco_file, note_id, &results->ids[results->ids_count - 1], error))
+            return false;
+    }
+    return true;
+}
+
+static int *find_data_classes(const Dataset *dataset, const Model *model) {
+    int count = model->graph.heads.class_count;
+    int *matches = dataset_match_classes(dataset, model->class_names, count), *data_classes = NEW(int, count);
+    for (int i = 0; i < count; i++)
+        data_classes[i] = NONE;
+    for (int i = 0; i < dataset->class_count; i++)
+        if (matches[i] >= 0)
+            data_classes[matches[i]] = i;
+    free(matches);
+    return data_classes;
+}
+
+static bool fail_to_write(const CocoResults *results, Error *error) {
+    return FAIL(error, "%s: cannot be written: %s", results->path, strerror(errno));
+}
+
+static bool start_file(CocoResults *results, Error *error) {
+    results->file = fopen(results->temporary, "wbe");
+    return (results->file && fputc('[', results->file) != EOF) || fail_to_write(results, error);
+}
+
+CocoResults *coco_results_open(const char *path, const Subset *samples, const Model *model, Error *error) {
+    CocoResults *results = NEW(CocoResults, 1);
+    *results = (CocoResults){.dataset = samples->dataset,
+                             .data_classes = find_data_classes(samples->dataset, model),
+                             .path = text_copy(path),
+                             .temporary = text_format("%s.partial", path)};
+    if (read_ids(results, samples, error) && start_file(results, error))
+        return results;
+    coco_results_free(results);
+    return NULL;
+}
+
+void coco_results_free(CocoResults *results) {
+    if (results->file) {
+        fclose(results->file);
+        unlink(results->temporary);
+    }
+    for (int i = 0; i < results->ids_count; i++) {
+        json_decref(results->ids[i].images);
+        json_decref(results->ids[i].categories);
+    }
+    free(results->ids);
+    free(results->data_classes);
+    free(results->path);
+    free(results->temporary);
+    free(results);
+}
+
+// These two return a new reference, or NULL if there is no such id.
+static json_t *image_id(const CocoResults *results, const Ids *ids, const Sample *sample) {
+    return ids ? json_incref(json_array_get(ids->images, (size_t)sample->coco_place))
+               : json_integer(sample - results->dataset->samples);
+}
+
+static json_t *category_id(const CocoResults *results, const Ids *ids, int model_class) {
+    int index = results->data_classes[model_class];
+    if (index == NONE)
+        return NULL;
+    return ids ? json_incref(json_object_get(ids->categories, results->dataset->class_names[index]))
+               : json_integer(index);
+}
+
+void coco_results_add(void *observer, const Sample *sample, Detections found) {
+    CocoResults *results = observer;
+    const Ids *ids = find_ids(results, sample);
+    for (const Detection *item = found.items; item < found.items + found.count; item++) {
+        json_t *category = category_id(results, ids, item->class_index);
+        if (!category)
+            continue;
+        Box box = item->box;
+        // A file name that is not UTF-8 is left out.
+        json_t *entry =
+            json_pack("{so so s[ffff] sf so*}", "image_id", image_id(results, ids, sample), "category_id", category,
+                      "bbox", box.left, box.top, (double)box.right - box.left, (double)box.bottom - box.top, "score",
+                      item->score, "file_name", json_string(sample->name));
+        fputs(results->count++ ? ",\n" : "\n", results->file);
+        json_dumpf(entry, results->file, JSON_COMPACT | JSON_REAL_PRECISION(9));
+        json_decref(entry);
+    }
+}
+
+bool coco_results_finish(CocoResults *results, Error *error) {
+    fputs("\n]\n", results->file);
+    bool written = fflush(results->file) == 0 && !ferror(results->file);
+    return (written && rename(results->temporary, results->path) == 0) || fail_to_write(results, error);
+}
