@@ -27,7 +27,8 @@ static void warn_of_missing_letters(PangoLayout *layout) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     if (pango_layout_get_unknown_glyphs_count(layout) > 0 && !atomic_flag_test_and_set(&warned))
         log_warning("no installed font has all the letters of '%s'; install one, such as fonts-noto-cjk or "
-                    "fonts-noto-core", pango_layout_get_text(layout));
+                    "fonts-noto-core",
+                    pango_layout_get_text(layout));
 }
 
 Caption caption_create(cairo_t *cairo, const char *text, double size, bool bold, double room) {
