@@ -3,19 +3,19 @@
 # make test       runs the tests                                          the missing packages,
 # make sanitize   runs them under ASan and UBSan, in build-sanitize/      and say so first)
 # make lint       checks format and style; FILES="..." limits it
-# Settings: DNNL=0 (convolutions without oneDNN), BUILD=folder, CFLAGS, CC.
+# Settings: DNNL=0 (convolutions without oneDNN), BUILD=folder, CFLAGS, CC, V=1 (show the commands).
 
 VERSION := 0.1.0
 BUILD ?= build
 DNNL ?= 1
 CFLAGS ?= -O2 -g
-ifeq ($(MAKELEVEL),0)
+DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
+ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
 MAKEFLAGS += -j$(shell nproc) --no-print-directory
 endif
 
 # Packages come first, while this file is being read, because pkg-config is asked about them below.
 GOALS := $(or $(MAKECMDGOALS),all)
-DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
 PACKAGE_ACTION := $(if $(DRY_RUN),check,$(if $(filter demo test sanitize,$(GOALS)),install,check))
 PACKAGE_GROUPS := build $(if $(filter 1x86_64,$(DNNL)$(shell uname -m)),dnnl) $(if $(filter test sanitize,$(GOALS)),test)
 ifneq ($(GOALS),clean)
@@ -49,6 +49,9 @@ PROGRAM_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
 .DEFAULT_GOAL := all
 .PHONY: all demo test sanitize lint clean FORCE
 .DELETE_ON_ERROR:
+ifneq ($(V),1)
+.SILENT:
+endif
 
 all: $(BUILD)/espalier
 
@@ -64,7 +67,7 @@ $(OBJECTS) $(PROGRAM_OBJECTS) $(TEST_SUPPORT) $(TESTS:=.o): $(BUILD)/compile.set
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "compile $<"
-	@$(COMPILE) -c $< -o $@
+	$(COMPILE) -c $< -o $@
 
 $(BUILD)/core.a: $(OBJECTS)
 $(BUILD)/support.a: $(TEST_SUPPORT)
@@ -74,10 +77,10 @@ $(BUILD)/core.a $(BUILD)/support.a: $(BUILD)/link.settings
 
 $(BUILD)/espalier: $(PROGRAM_OBJECTS) $(BUILD)/core.a
 	@echo "link $@"
-	@$(CC) $(CFLAGS) $^ $(LIBRARIES) -o $@
+	$(CC) $(CFLAGS) $^ $(LIBRARIES) -o $@
 
 $(TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a
-	@$(CC) $(CFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
+	$(CC) $(CFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
 
 test: all $(TESTS)
 	@failed=; for test in $(TESTS); do ESPALIER=$(BUILD)/espalier $$test || failed="$$failed $$test"; done; \

@@ -20,6 +20,7 @@ lint-shell:
 # The vector kernels are written once for all instruction sets, so one set is enough to analyse them. This is the
 # one for which clang 14 also knows _Float16.
 TIDY_FLAGS := $(if $(filter x86_64,$(shell uname -m)),-march=sapphirerapids)
+tidy/tests/%: TIDY_FLAGS += -include tests/support/analysis.h
 
 $(LINT_TIDY): tidy/%:
 	@clang-tidy --quiet $* -- $(PREPROCESS) -fopenmp -fno-caret-diagnostics $(TIDY_FLAGS)
