@@ -4,10 +4,10 @@
 #include "data/image_cache.h"
 #include "data/loader.h"
 #include "nn/math/compose.h"
+#include "tests/support/scratch.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -15,7 +15,6 @@
 enum { SIZE = 96, IMAGES = 7, CLASSES = 3, BATCH = 4, IMAGE_BYTES = 3 * SIZE * (SIZE * 3 / 4) + IMAGE_SLACK };
 
 // Black pictures of twice the input's size, some upright. The first three hold a red, a green and a blue rectangle.
-static char folder[] = "/tmp/espalier-loader-XXXXXX";
 static Label labels[CLASSES] = {{.box = {20, 30, 80, 70}, .class_index = 0},
                                 {.box = {90, 100, 130, 180}, .class_index = 1},
                                 {.box = {120, 10, 180, 60}, .class_index = 2}};
@@ -26,10 +25,10 @@ static Error error;
 
 static int paint_images(void **state) {
     (void)state;
-    assert_non_null(mkdtemp(folder));
+    const char *stem = scratch_path("painted");
     for (int i = 0; i < IMAGES; i++) {
         Image image = {i % 2 ? 144 : 192, i % 2 ? 192 : 144, NEW(uint8_t, 3 * 144 * 192 + IMAGE_SLACK)};
-        samples[i] = (Sample){.path = text_format("%s/%d.png", folder, i),
+        samples[i] = (Sample){.path = text_format("%s-%d.png", stem, i),
                               .width = image.width,
                               .height = image.height,
                               .labels = &labels[i % CLASSES],
@@ -41,15 +40,6 @@ static int paint_images(void **state) {
         free(image.pixels);
     }
     return 0;
-}
-
-static int remove_images(void **state) {
-    (void)state;
-    for (int i = 0; i < IMAGES; i++) {
-        remove(samples[i].path);
-        free(samples[i].path);
-    }
-    return remove(folder);
 }
 
 static Loader *open_loader(const Subset *subset, int threads, size_t cache_bytes) {
@@ -287,5 +277,5 @@ int main(void) {
         cmocka_unit_test(draws_cover_the_stated_ranges),
         cmocka_unit_test(a_missing_image_is_named),
     };
-    return cmocka_run_group_tests(tests, paint_images, remove_images);
+    return cmocka_run_group_tests(tests, paint_images, NULL);
 }

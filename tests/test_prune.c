@@ -3,14 +3,13 @@
 #include "base/text.h"
 #include "nn/formats/model_file.h"
 #include "prune/prune.h"
+#include "tests/support/scratch.h"
 
 #include <fnmatch.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -220,12 +219,10 @@ static void half_a_group_cannot_be_cut(void **state) {
 }
 
 static Model *write_and_read(const Model *model) {
-    char path[] = "/tmp/espalier-prune-XXXXXX";
-    close(mkstemp(path));
+    const char *path = scratch_path("pruned.safetensors");
     assert_true(model_write(model, path, &error));
     Model *read = model_read(path, &error);
     assert_non_null(read);
-    remove(path);
     return read;
 }
 

@@ -1,0 +1,166 @@
+// The prune and anchors commands, and the re-estimation of statistics, on a small synthetic orchard.
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/loader.h"
+#include "nn/formats/model_file.h"
+#include "prune/prune.h"
+#include "tests/support/scratch.h"
+
+#include <jansson.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { SIZE = 64 };
+static const char *data, *dense;
+static Error error;
+
+static Model *build(const char *text) {
+    Cfg *cfg = cfg_parse(text, "test.cfg", &error);
+    Model *model = cfg ? model_build(cfg, 2, (char *[]){"person", "trunk"}, &error) : NULL;
+    assert_non_null(model);
+    cfg_free(cfg);
+    model_initialize(model, 0);
+    return model;
+}
+
+static int make_inputs(void **state) {
+    (void)state;
+    data = scratch_path("orchard");
+    dense = scratch_path("dense.safetensors");
+    assert_int_equal(RUN_ESPALIER("synth", data, "--count", "8", "--size", "256").status, 0);
+    Model *model = build("[net]\nsize=64\n[conv]\nname=stem\nfilters=16\nsize=3\nstride=8\n"
+                         "[conv]\nfilters=24\nsize=3\n[yolo]\nanchors=4,16, 8,30\n");
+    assert_true(model_write(model, dense, &error));
+    model_free(model);
+    return 0;
+}
+
+static json_t *result_of(Outcome outcome) {
+    if (outcome.status != 0)
+        fail_msg("%s", outcome.err);
+    return json_loads(outcome.out, 0, NULL);
+}
+
+static double figure(const json_t *result, const char *column, const char *key) {
+    const json_t *value = json_object_get(column ? json_object_get(result, column) : result, key);
+    assert_true(json_is_number(value));
+    return json_number_value(value);
+}
+
+static float *values_of(Model *model, const char *name) {
+    return model->values + model->graph.parameters[graph_find_parameter(&model->graph, name)].offset;
+}
+
+static void statistics_become_those_of_augmented_images(void **state) {
+    (void)state;
+    // The one layer passes each pixel's red through, so its statistics can be had from the pixels.
+    Model *model = build("[net]\nsize=64\n[conv]\nname=red\nfilters=8\n[yolo]\nanchors=4,16\n");
+    memcpy(values_of(model, "red.conv.weight"), (float[]){1, 0, 0}, 3 * sizeof(float));
+    Dataset *dataset = dataset_open(data, &(DatasetOptions){0}, &error);
+    Subset samples = subset_of_all(dataset);
+    Device *device = cpu_open(1, NULL, &error);
+    assert_true(prune_recalibrate(device, TYPE_F32, model, &samples, 0, &error));
+
+    Loader *loader =
+        loader_create(&samples, &(LoaderOptions){.size = SIZE, .batch = 512, .seed = 9, .cache_bytes = SIZE_MAX});
+    Shape shape = {512, SIZE, SIZE, 3};
+    uint8_t *pixels = NEW(uint8_t, shape_count(shape));
+    Batch batch;
+    assert_true(loader_batch(loader, &DEFAULT_AUGMENTATION, 0, 0, &batch, &error));
+    assert_true(device->compose(device, batch.compositions, (View){pixels, shape, 3, TYPE_U8}, &error));
+    double mean = 0, square = 0;
+    for (size_t i = 0; i < shape_count(shape); i += 3) {
+        mean += pixels[i] / 255.0 / shape_rows(shape);
+        square += pixels[i] * pixels[i] / 255.0 / 255 / shape_rows(shape);
+    }
+    double variance = square - mean * mean;
+    assert_float_equal(values_of(model, "red.bn.running_mean")[0], mean, 0.02);
+    assert_float_equal(values_of(model, "red.bn.running_var")[0], variance, 0.1f * (float)variance);
+    assert_true(values_of(model, "red.bn.weight")[0] == 1 && values_of(model, "red.conv.weight")[0] == 1);
+    free(pixels);
+    loader_free(loader);
+    device->close(device);
+    free(samples.indices);
+    dataset_free(dataset);
+    model_free(model);
+}
+
+static void prune_reports_what_it_wrote(void **state) {
+    (void)state;
+    const char *out = scratch_path("new/pruned.safetensors");
+    Outcome outcome = RUN_ESPALIER("prune", dense, "--out", out, "--json");
+    assert_contains(outcome.err, "still in use");
+    json_t *result = result_of(outcome), *info = result_of(RUN_ESPALIER("info", out, "--json"));
+    assert_int_equal(figure(result, "before", "channels"), 40);
+    assert_int_equal(figure(result, "after", "channels"), 36);
+    assert_int_equal(figure(result, "after", "parameters"), 12 * 27 + 24 * 12 * 9 + 2 * 36 + 14 * 25);
+    assert_true(figure(result, "after", "gflops") == figure(info, NULL, "gflops"));
+    size_t bytes;
+    free(file_read(out, 1 << 20, &bytes, &error));
+    assert_int_equal(figure(result, "after", "bytes"), bytes);
+    json_decref(result);
+    json_decref(info);
+}
+
+static void data_brings_scores_and_new_statistics(void **state) {
+    (void)state;
+    const char *out = scratch_path("calibrated.safetensors"), *ratios[] = {"0", "0.25"};
+    for (int i = 0; i < COUNT_OF(ratios); i++) {
+        Outcome outcome =
+            RUN_ESPALIER("prune", dense, "--out", out, "--ratio", ratios[i], "--data", data, "--overwrite");
+        assert_int_equal(outcome.status, 0);
+        assert_contains(outcome.out, "mAP50-95");
+        Model *model = model_read(out, &error);
+        assert_int_equal(values_of(model, "stem.bn.running_var")[0] != 1, i);
+        model_free(model);
+    }
+}
+
+static void assert_refused(Outcome outcome, int status, const char *cause) {
+    assert_int_equal(outcome.status, status);
+    assert_contains(outcome.err, cause);
+    assert_string_equal(outcome.out, "");
+}
+
+static void mistakes_are_refused(void **state) {
+    (void)state;
+    const char *out = scratch_path("refused.safetensors"), *inside = scratch_path("orchard/plot.png");
+    assert_refused(RUN_ESPALIER("prune", dense), 2, "--out");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "10"), 2, "from 0 to 1");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "1"), 1, "at most 38 of the 40");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--size", "60"), 1, "use 56 or 64");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", dense), 1, "--overwrite");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", data), 1, "is a folder");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", inside, "--data", data), 1, "inside the data set");
+    assert_refused(RUN_ESPALIER("anchors", data, "--out", inside), 1, "inside the data set");
+    assert_false(file_exists(out) || file_exists(inside));
+}
+
+static void the_printed_anchors_paste_into_a_cfg(void **state) {
+    (void)state;
+    const char *plot = scratch_path("anchors.png");
+    Outcome outcome = RUN_ESPALIER("anchors", data, "--count", "3", "--size", "320", "--out", plot);
+    assert_contains(outcome.out, "anchors=");
+    assert_true(file_exists(plot));
+    char *text = text_format("[net]\nsize=320\n[conv]\nfilters=8\n[yolo]\n%s", strstr(outcome.out, "anchors="));
+    json_t *result = result_of(RUN_ESPALIER("anchors", data, "--model", scratch_text("pasted.cfg", text), "--json"));
+    assert_true(
+        json_equal(json_object_get(result, "anchors"), json_object_get(json_object_get(result, "before"), "anchors")));
+    assert_true(figure(result, NULL, "mean_iou") == figure(result, "before", "mean_iou"));
+    assert_true(figure(result, NULL, "mean_iou") > 0.5 && figure(result, NULL, "best_possible_recall") > 0.9);
+    json_decref(result);
+    free(text);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(statistics_become_those_of_augmented_images), cmocka_unit_test(prune_reports_what_it_wrote),
+        cmocka_unit_test(data_brings_scores_and_new_statistics),       cmocka_unit_test(mistakes_are_refused),
+        cmocka_unit_test(the_printed_anchors_paste_into_a_cfg),
+    };
+    return cmocka_run_group_tests(tests, make_inputs, NULL);
+}
