@@ -158,6 +158,15 @@ static void rearrange(const Graph *graph, const float *source, float *target, bo
     }
 }
 
+static void fill_padding(const Graph *graph, float *values) {
+    for (int index = 0; index < graph->parameter_count; index++) {
+        const Parameter *parameter = &graph->parameters[index];
+        for (size_t i = 0; parameter->padding != 0 && i < shape_count(parameter->shape); i++)
+            if (parameter->origin[i] == NONE)
+                values[parameter->offset + i] = parameter->padding;
+    }
+}
+
 bool engine_load(Engine *engine, Store store, const float *values, Error *error) {
     Device *device = engine->device;
     const Plan *plan = &engine->plan;
@@ -167,6 +176,8 @@ bool engine_load(Engine *engine, Store store, const float *values, Error *error)
         fold_values(&engine->model->graph, plan->folds, plan->fold_count, folded);
     }
     rearrange(&plan->graph, values, arranged, true);
+    if (store == STORE_VALUES)
+        fill_padding(&plan->graph, arranged);
     bool ok = device->upload(device, plan->context.stores[store], arranged, store_bytes(plan), error);
     free(folded);
     free(arranged);

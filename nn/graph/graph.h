@@ -25,7 +25,8 @@ typedef struct {
     Shape shape;   // a weight's is (filters, size, size, inputs); the others are (1, 1, 1, channels)
     size_t offset; // into the flat buffer
     bool frozen;
-    int *origin; // only in a copy that passes rewrite: each value's offset in the model's buffer, or NONE for a zero
+    int *origin;   // only in a copy that passes rewrite: each value's offset in the model's buffer, or NONE for padding
+    float padding; // the value of that padding
 } Parameter;
 
 static inline bool parameter_is_trained(const Parameter *parameter) {

@@ -63,6 +63,17 @@ static void pad_parameter(Parameter *parameter, const Layout *filters, const Lay
     parameter->shape = shape;
 }
 
+// A sigmoid would turn padding into 0.5, which its readers' zero weights would learn from. A low bias before it keeps
+// the padding at zero.
+static void shut_sigmoid(Graph *graph, const Node *node) {
+    int reader = graph_sole_reader(graph, node->outputs[0]);
+    if (reader == NONE || graph->nodes[reader].attributes.activation != ACTIVATION_SIGMOID)
+        return;
+    for (int i = 0; i < node->parameter_count; i++)
+        if (PARAMETER(graph, node, i)->role == ROLE_BIAS)
+            PARAMETER(graph, node, i)->padding = -200;
+}
+
 bool pad_channels(Graph *graph, int multiple, Error *error) {
     Layout *layouts = NEW(Layout, graph->tensor_count);
     for (int i = 0; i < graph->tensor_count; i++) {
@@ -82,6 +93,7 @@ bool pad_channels(Graph *graph, int multiple, Error *error) {
             else
                 pad_parameter(PARAMETER(graph, node, i), NULL, output);
         }
+        shut_sigmoid(graph, node);
         if (node->kind == OP_PIXELS) {
             node->attributes.size = output->padded_count;
             if (output->padded_count != ROUND_UP(output->count, multiple))
