@@ -80,13 +80,3 @@ Tally selftest_kind(const KernelTest *test, int kind) {
         }
     return tally;
 }
-
-Tally selftest_kernels(const KernelTest *test) {
-    Tally total = {0};
-    for (int kind = 0; family_at(kind); kind++) {
-        Tally tally = selftest_kind(test, kind);
-        total.passed += tally.passed;
-        total.failed += tally.failed;
-    }
-    return total;
-}

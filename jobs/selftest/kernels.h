@@ -16,6 +16,5 @@ typedef struct {
 // The table's kinds: those of nn/graph/kinds.h that back ends see, and "compose". NULL after the last.
 const char *selftest_kind_name(int kind);
 
-// Both describe each failure on stderr.
+// Describes each failure on stderr.
 Tally selftest_kind(const KernelTest *test, int kind);
-Tally selftest_kernels(const KernelTest *test);

@@ -44,8 +44,10 @@ static Dual squared(Dual a) {
     return times(a, a);
 }
 
-static Dual arctangent(Dual a) {
-    return chain(atan(a.value), a, 1 / (1 + a.value * a.value), a, 0);
+// The arctangent of a / b.
+static Dual angle_of(Dual a, Dual b) {
+    double length = hypot(a.value, b.value);
+    return chain(atan2(a.value, b.value), a, b.value / length / length, b, -a.value / length / length);
 }
 
 static Dual lesser(Dual a, Dual b) {
@@ -89,7 +91,7 @@ static Fit fit_of(View head, const Match *match) {
     }
     Dual areas = plus(times(size[0], size[1]), constant(match->size[0] * match->size[1] + EPSILON));
     Dual iou = over(overlap, minus(areas, overlap));
-    Dual angle = minus(arctangent(over(size[0], size[1])), constant(atan(match->size[0] / match->size[1])));
+    Dual angle = minus(angle_of(size[0], size[1]), constant(atan(match->size[0] / match->size[1])));
     Dual aspect = times(squared(angle), constant(4 / (M_PI * M_PI)));
     return (Fit){minus(iou, over(distance, diagonal)), aspect, aspect.value / (aspect.value - iou.value + 1 + EPSILON)};
 }
