@@ -1,0 +1,195 @@
+#include "tests/support/engines.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_CALLS = 2048, TANGLED_LAYERS = 14 };
+
+static Call spied[MOST_CALLS];
+static int spied_count;
+static Context context_seen;
+static Device plain;
+
+void require(bool ok, const Error *error) {
+    if (!ok) {
+        fail_msg("%s", error->message);
+        abort();
+    }
+}
+
+static bool all_but_convolutions(OpKind kind) {
+    return kind != OP_CONV && kind != OP_CONV_INPUT_GRADIENT && kind != OP_CONV_WEIGHT_GRADIENT;
+}
+
+static void check_view(const Device *device, const Call *call, View view) {
+    assert_true(view.stride == view.shape.channels || device->takes_row_stride(call->kind));
+    if (view.type == TYPE_U8)
+        return;
+    assert_int_equal(view.shape.channels % device->channel_multiple, 0);
+    assert_int_equal(view.stride % device->channel_multiple, 0);
+    assert_int_equal((uintptr_t)view.data % (device->channel_multiple * type_size(view.type)), 0);
+}
+
+static Program *check_and_compile(Device *device, const Context *context, const Call *calls, int count, Error *error) {
+    if (calls[0].kind == OP_PIXELS)
+        spied_count = 0;
+    context_seen = *context;
+    for (const Call *call = calls; call < calls + count; call++) {
+        assert_true(call->kind != OP_CONCAT && call->kind != OP_SPLIT && spied_count < MOST_CALLS);
+        assert_true(call->kind != OP_CONV || device->conv_activates ||
+                    call->attributes.activation == ACTIVATION_LINEAR);
+        for (int i = 0; i < call->input_count; i++)
+            check_view(device, call, call->inputs[i]);
+        for (int i = 0; i < call->output_count; i++)
+            check_view(device, call, call->outputs[i]);
+        spied[spied_count++] = *call;
+    }
+    return plain.compile(device, context, calls, count, error);
+}
+
+Device *spy_open(bool fussy) {
+    Device *device = reference_open();
+    plain = *device;
+    device->compile = check_and_compile;
+    if (fussy) {
+        device->channel_multiple = 8;
+        device->conv_activates = false;
+        device->takes_row_stride = all_but_convolutions;
+    }
+    return device;
+}
+
+const Call *spied_calls(void) {
+    return spied;
+}
+
+Context spied_context(void) {
+    return context_seen;
+}
+
+View spied_view(const Engine *engine, int tensor) {
+    const Graph *graph = engine_graph(engine);
+    for (int index = 0; index < graph->node_count; index++) {
+        const Node *node = &graph->nodes[index];
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i] == tensor)
+                return spied[index].inputs[i];
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i] == tensor)
+                return spied[index].outputs[i];
+    }
+    fail_msg("no call has tensor %d", tensor);
+    abort();
+}
+
+Model *pruned_model(void) {
+    Error error;
+    Model *model =
+        selftest_model("[widths]\nstem.conv=5\ndown4.conv=11\nstage4.cv1.conv=7\nstage4.m.0.cv1.conv=1\n"
+                       "stage4.m.0.cv2.conv=7\nstage4.m.1.cv2.conv=7\nstage4.cv2.conv=3\nstage4.cv3.conv=13\n"
+                       "down8.conv=17\npool8.cv1.conv=9\nlateral8.conv=10\nout4.cv2.conv=2\nout8.cv3.conv=19\n",
+                       2, &error);
+    require(model, &error);
+    return model;
+}
+
+typedef struct {
+    Random random;
+    FILE *text;
+    int count, strides[TANGLED_LAYERS], channels[TANGLED_LAYERS];
+    char widths[1024];
+} Tangle;
+
+static void add_tangled_conv(Tangle *tangle, int stride) {
+    static const char *const activations[] = {"linear", "silu", "relu", "leaky", "hardswish", "sigmoid"};
+    static const int widths[] = {3, 5, 8};
+    int layer = tangle->count,
+        size = layer ? 1 + 2 * random_below(&tangle->random, 2) : 2 + random_below(&tangle->random, 5);
+    int normalise = random_below(&tangle->random, 4) > 0;
+    fprintf(tangle->text, "[conv]\nfilters=8\nsize=%d\nstride=%d\npad=%d\nbatch_normalize=%d\nactivation=%s\n", size,
+            stride, (size - 1) / 2, normalise, activations[random_below(&tangle->random, COUNT_OF(activations))]);
+    tangle->strides[layer] *= stride;
+    tangle->channels[layer] = widths[random_below(&tangle->random, COUNT_OF(widths))];
+    size_t used = strlen(tangle->widths);
+    snprintf(tangle->widths + used, sizeof tangle->widths - used, "layer%d.conv=%d\n", layer, tangle->channels[layer]);
+}
+
+// Goes on with from=, by layers that fit the first, which may be among them again.
+static void add_tangled_inputs(Tangle *tangle, int first, bool joined) {
+    for (int more = 1 + random_below(&tangle->random, 3); more;) {
+        int other = random_below(&tangle->random, tangle->count);
+        if (tangle->strides[other] != tangle->strides[first] ||
+            (!joined && tangle->channels[other] != tangle->channels[first]))
+            continue;
+        fprintf(tangle->text, ",%d", other);
+        tangle->channels[tangle->count] += joined ? tangle->channels[other] : 0;
+        more--;
+    }
+}
+
+static void add_tangled_layer(Tangle *tangle) {
+    enum { CONV, HALVE = 2, CONCAT, SHORTCUT = 5, MAXPOOL = 7, C3, SPPF, KINDS };
+    int layer = tangle->count, kind = layer < 2 ? HALVE : random_below(&tangle->random, KINDS);
+    int from = layer < 2 ? 0 : layer - 1 - random_below(&tangle->random, LESSER(layer, 3));
+    tangle->strides[layer] = layer ? tangle->strides[from] : 1;
+    tangle->channels[layer] = kind >= C3 ? 8 : tangle->channels[from];
+    if (kind == HALVE && tangle->strides[layer] == 4) {
+        fputs("[upsample]\n", tangle->text);
+        tangle->strides[layer] = 2;
+    } else if (kind <= HALVE) {
+        add_tangled_conv(tangle, kind == HALVE ? 2 : 1);
+    } else {
+        fputs(kind < SHORTCUT   ? "[concat]\n"
+              : kind < MAXPOOL  ? "[shortcut]\n"
+              : kind == MAXPOOL ? "[maxpool]\nsize=3\n"
+              : kind == C3      ? "[c3]\nfilters=8\n"
+                                : "[sppf]\nfilters=8\nsize=3\n",
+              tangle->text);
+    }
+    if (layer)
+        fprintf(tangle->text, "from=%d", from);
+    if (kind >= CONCAT && kind < MAXPOOL)
+        add_tangled_inputs(tangle, from, kind < SHORTCUT);
+    fprintf(tangle->text, "\nname=layer%d\n", tangle->count++);
+}
+
+Model *tangled_model(int seed) {
+    char *text = NULL;
+    size_t size;
+    Tangle tangle = {.random = random_stream(seed, 0), .text = open_memstream(&text, &size)};
+    fputs("[net]\nsize=16\n", tangle.text);
+    int last[5] = {0}; // by stride
+    while (tangle.count < TANGLED_LAYERS) {
+        add_tangled_layer(&tangle);
+        last[tangle.strides[tangle.count - 1]] = tangle.count - 1;
+    }
+    fprintf(tangle.text, "[yolo]\nfrom=%d,%d\nanchors=3,4, 7,6\n[widths]\n%s", last[2], last[4], tangle.widths);
+    fclose(tangle.text);
+    Error error;
+    Cfg *cfg = cfg_parse(text, "tangled.cfg", &error);
+    Model *model = cfg ? model_build(cfg, 2, NULL, &error) : NULL;
+    cfg_free(cfg);
+    free(text);
+    require(model, &error);
+    selftest_scramble(model);
+    return model;
+}
+
+void freeze_layer(Model *model, const char *name) {
+    for (int i = 0; i < model->graph.parameter_count; i++) {
+        Parameter *parameter = &model->graph.parameters[i];
+        parameter->frozen |= text_starts_with(parameter->name, name) && parameter->name[strlen(name)] == '.';
+    }
+}
+
+int watch_layers(const Model *model, int step, int *watched) {
+    int count = 0;
+    for (int tensor = 0, layer = 0; tensor < model->graph.tensor_count && count < MOST_WATCHED; tensor++)
+        if (*model->graph.tensors[tensor].name && ++layer % step == 0)
+            watched[count++] = tensor;
+    return count;
+}
