@@ -36,6 +36,7 @@ typedef struct {
 } Case;
 
 // clang-format off
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): the texts are joined on purpose
 static const Case cases[] = {
     {"XML beside images, among litter",
      {"b.JPG", "b.xml=" PLAIN_XML, "._b.JPG=x", "__MACOSX/b.xml=x", "README.txt=hello"},
@@ -111,6 +112,7 @@ static const Case cases[] = {
     {"a score in a YOLO label", {"a.jpg", "a.txt=0 0.5 0.5 0.5 0.5 0.9"}, .message = "5 numbers follow"},
     {"class lists that disagree", {"classes.txt=trunk", "x.names=person", "a.jpg", "a.txt=" PLAIN_TXT},
      .message = "x.names: class 0 is 'person'"},
+    {"an empty class list", {"classes.txt=\n", "a.jpg", "a.txt=" PLAIN_TXT}, .message = "classes.txt: the file is empty"},
     {"one label for two images", {"images/may/a.jpg", "images/june/a.jpg", "Annotations/a.xml=" PLAIN_XML},
      .message = "could be for images/june/a.jpg or for images/may/a.jpg"},
     {"a listed image is missing", {"a.jpg", "a.xml=" PLAIN_XML, "train.txt=a.jpg\nb.jpg"}, .message = "train.txt:2: 'b.jpg' names no image"},
@@ -122,6 +124,7 @@ static const Case cases[] = {
     {"no labels", {"a.jpg"}, .message = "none of its images has a label"},
     {"no such data", .message = "gone: No such file", .data = "gone"},
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 // clang-format on
 
 static void lay_out(const char *file) {

@@ -32,6 +32,8 @@ bool class_list_read(const char *path, Names *names, Error *error) {
             names_take(names, text_copy(line));
     }
     free(text);
+    if (ok && !names->count)
+        ok = FAIL(error, "%s: the file is empty; write the class names in it, one a line", path);
     if (!ok)
         names_free(names);
     return ok;

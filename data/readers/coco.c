@@ -53,7 +53,8 @@ static bool add_item(const json_t *element, const char *name_key, int line, Item
     Item item = {id_of(element, "id"), id_of(element, name_key), number_or_zero(element, "width"),
                  number_or_zero(element, "height"), line};
     APPEND(*items, *count, item);
-    return (item.id && item.name) || FAIL(error, "an entry lacks its id or its %s; export the labels again", name_key);
+    return (item.id && item.name && *item.name) ||
+           FAIL(error, "an entry lacks its id or its %s; export the labels again", name_key);
 }
 
 static bool add_annotation(Coco *coco, const json_t *element, int line, Error *error) {

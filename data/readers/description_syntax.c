@@ -128,7 +128,7 @@ static bool parse_yaml(const char *path, const char *text, Description *descript
     } else if (parser.error == YAML_READER_ERROR) {
         error_set(error, "%s: %s; save it as UTF-8", path, parser.problem);
     } else {
-        error_set(error, "%s:%zu: broken YAML (%s); indent with spaces, and put Windows paths in single quotes", path,
+        error_set(error, "%s:%zu: broken YAML (%s); use plain spaces, and put Windows paths in single quotes", path,
                   parser.problem_mark.line + 1, parser.problem ? parser.problem : "out of memory");
     }
     yaml_parser_delete(&parser);

@@ -111,7 +111,7 @@ char *path_key(const char *path) {
         if (!is_among(path, (size_t)(slash - path), roles))
             end = mempcpy(end, path, (size_t)(slash - path) + 1);
     const char *dot = strrchr(path, '.');
-    memcpy(end, path, dot ? (size_t)(dot - path) : strlen(path));
+    *stpncpy(end, path, dot ? (size_t)(dot - path) : strlen(path)) = 0;
     return key;
 }
 

@@ -4,11 +4,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
+#include "tests/support/scratch.h"
 
-#include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,24 +17,16 @@ static char *home;
 
 int workspace_enter(void **state) {
     (void)state;
-    char folder[] = P_tmpdir "/espalier-XXXXXX";
+    char *folder = text_copy(scratch_path("workspace-XXXXXX"));
     home = getcwd(NULL, 0);
-    return mkdtemp(folder) ? chdir(folder) : -1;
-}
-
-static int remove_item(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
+    int result = mkdtemp(folder) ? chdir(folder) : -1;
+    free(folder);
+    return result;
 }
 
 int workspace_leave(void **state) {
     (void)state;
-    char *folder = getcwd(NULL, 0);
-    bool ours = folder && text_starts_with(path_name(folder), "espalier-");
-    int result = ours && chdir(home) == 0 ? nftw(folder, remove_item, 16, FTW_DEPTH | FTW_PHYS) : -1;
-    free(folder);
+    int result = chdir(home);
     free(home);
     return result;
 }
@@ -62,8 +53,9 @@ void put_photo(const char *path, int orientation) {
         pixels[i] = i / 3 % WIDTH < 32 && i / 3 / WIDTH < 16 ? 255 : 64;
     Error error;
     size_t size = 0, start_size = orientation == 1 ? 2 : sizeof start;
-    assert_true(image_write(".photo.jpg", &(Image){WIDTH, HEIGHT, pixels}, &error));
-    uint8_t *plain = file_read(".photo.jpg", SIZE_MAX, &size, &error), *bytes = allocate(start_size + size, 1);
+    const char *plain_path = scratch_path("plain-photo.jpg");
+    assert_true(image_write(plain_path, &(Image){WIDTH, HEIGHT, pixels}, &error));
+    uint8_t *plain = file_read(plain_path, SIZE_MAX, &size, &error), *bytes = allocate(start_size + size, 1);
     assert_non_null(plain);
     memcpy(mempcpy(bytes, start, start_size), plain + 2, size - 2);
     put_bytes(path, bytes, start_size + size - 2);

@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 int workspace_enter(void **state);
-int workspace_leave(void **state); // removes the folder
+int workspace_leave(void **state);
 
 #define WORKSPACE_TEST(test) cmocka_unit_test_setup_teardown(test, workspace_enter, workspace_leave)
 
