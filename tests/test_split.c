@@ -17,13 +17,11 @@ static Dataset *make_set(int count, const char *prefix, float shift) {
     *dataset = (Dataset){text_copy("set"), NEW(Sample, count), count, NEW(char *, 2), 2};
     for (int i = 0; i < count; i++) {
         Label label = {{shift, 0, 50, (float)i + 1}, .class_index = i % 20 == 0};
-        dataset->samples[i] = (Sample){text_format("%d.jpg", i),
-                                       text_format("%s\xE9%03d.jpg", prefix, i),
-                                       96,
-                                       200,
-                                       duplicate(&label, 1, sizeof label),
-                                       1,
-                                       SPLIT_NONE};
+        dataset->samples[i] = (Sample){.path = text_format("%d.jpg", i),
+                                       .name = text_format("%s\xE9%03d.jpg", prefix, i),
+                                       .labels = duplicate(&label, 1, sizeof label),
+                                       .label_count = 1,
+                                       .split = SPLIT_NONE};
     }
     return dataset;
 }
