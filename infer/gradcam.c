@@ -207,48 +207,49 @@ static Heatmap blank_map(const Explainer *explainer, int index) {
                      .extent = explainer->extent};
 }
 
-// Adds the map of watched layer `index` to `map`, which takes that layer's grid if it has none yet.
-static bool add_layer(Explainer *explainer, int index, float *const *seeds, Heatmap *map, Error *error) {
+// The caller frees the map's values, also after a failure.
+static bool map_layer(Explainer *explainer, int index, float *const *seeds, Heatmap *map, Error *error) {
     Shape shape = engine_watched_shape(explainer->engine, index);
     float *values = NEW(float, shape_count(shape)), *gradients = NEW(float, shape_count(shape));
+    *map = blank_map(explainer, index);
+    map->layers[map->layer_count++] = explainer->model->graph.tensors[explainer->watched[index]].name;
     bool ok = engine_explain(explainer->engine, (const float *const *)seeds, error) &&
               engine_read_watched(explainer->engine, index, values, gradients, error);
-    if (ok) {
-        Heatmap part = blank_map(explainer, index);
-        weigh_channels(shape, values, gradients, part.values);
-        if (map->values) {
-            // A mean over fewer cells is larger. Unless that is undone, coarse heads drown out fine ones.
-            heatmap_add(map, &part, (float)shape_rows(shape) / (float)(map->width * map->height));
-            free(part.values);
-        } else {
-            *map = part;
-        }
-        map->layers[map->layer_count++] = explainer->model->graph.tensors[explainer->watched[index]].name;
-    }
+    if (ok)
+        weigh_channels(shape, values, gradients, map->values);
     free(gradients);
     free(values);
     return ok;
 }
 
-// A fine head's input also feeds the coarser heads, so each head's scores go back on their own.
-static bool add_head_inputs(Explainer *explainer, float *const *seeds, Heatmap *map, Error *error) {
-    for (int level = 0; level < MOST_LEVELS; level++) {
+// A fine head's input also feeds the coarser heads, so each head's scores go back on their own. The maps' scales
+// differ many times over, and one head's objects would hide the others' if they were added as they are.
+static bool map_head_inputs(Explainer *explainer, float *const *seeds, Heatmap *map, Error *error) {
+    int levels[MOST_LEVELS] = {0}, count = 0;
+    for (int level = 0; level < MOST_LEVELS; level++)
+        if (seeds[level])
+            levels[count++] = level;
+    if (count == 1)
+        return map_layer(explainer, levels[0], seeds, map, error);
+    *map = blank_map(explainer, levels[0]);
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
         float *only[MOST_LEVELS] = {0};
-        only[level] = seeds[level];
-        if (seeds[level] && !add_layer(explainer, level, only, map, error))
-            return false;
+        only[levels[i]] = seeds[levels[i]];
+        Heatmap part;
+        ok = map_layer(explainer, levels[i], only, &part, error);
+        heatmap_add_scaled(map, &part);
+        map->layers[map->layer_count++] = part.layers[0];
+        free(part.values);
     }
-    if (!map->values)
-        *map = blank_map(explainer, 0);
-    return true;
+    return ok;
 }
 
 bool explainer_map(Explainer *explainer, const bool *chosen, Heatmap *map, Error *error) {
     float *seeds[MOST_LEVELS] = {0};
     seed_gradients(explainer, chosen, seeds);
-    *map = (Heatmap){0};
     bool ok =
-        explainer->named ? add_layer(explainer, 0, seeds, map, error) : add_head_inputs(explainer, seeds, map, error);
+        explainer->named ? map_layer(explainer, 0, seeds, map, error) : map_head_inputs(explainer, seeds, map, error);
     for (int level = 0; level < MOST_LEVELS; level++)
         free(seeds[level]);
     if (!ok) {

@@ -16,5 +16,5 @@ void explainer_free(Explainer *explainer);
 bool explainer_look(Explainer *explainer, const Photo *photo, Detections *found, Error *error);
 
 // Explains those of the last look's detections that `chosen` marks, or all if it is NULL. With none, the map is zero.
-// Maps from several heads' inputs are added up on the finest of their grids.
+// Maps from several heads' inputs are each scaled to a peak of 1, and added on the finest of their grids.
 bool explainer_map(Explainer *explainer, const bool *chosen, Heatmap *map, Error *error);

@@ -35,14 +35,15 @@ static float blend(const float *row, Between columns) {
     return row[columns.low] + columns.share * (row[columns.high] - row[columns.low]);
 }
 
-void heatmap_add(Heatmap *map, const Heatmap *other, float weight) {
-    for (int y = 0; y < map->height; y++) {
+void heatmap_add_scaled(Heatmap *map, const Heatmap *other) {
+    float peak = heatmap_peak(other);
+    for (int y = 0; peak > 0 && y < map->height; y++) {
         Between rows = between_cells(y, map->height, other->height);
         for (int x = 0; x < map->width; x++) {
             Between columns = between_cells(x, map->width, other->width);
             float upper = blend(other->values + rows.low * other->width, columns);
             float lower = blend(other->values + rows.high * other->width, columns);
-            map->values[y * map->width + x] += weight * (upper + rows.share * (lower - upper));
+            map->values[y * map->width + x] += (upper + rows.share * (lower - upper)) / peak;
         }
     }
 }

@@ -4,7 +4,7 @@
 
 typedef struct {
     int width, height;
-    float *values;                   // rows, not negative and not scaled; the caller frees them
+    float *values;                   // rows, not negative; the caller frees them
     Box extent;                      // the grid's outer edges, in pixels of the photo: it covers the padding too
     const char *layers[MOST_LEVELS]; // where it was taken; borrowed from the model
     int layer_count;
@@ -12,8 +12,8 @@ typedef struct {
 
 float heatmap_peak(const Heatmap *map);
 
-// Adds `weight` times a map of the same extent, sampled bilinearly.
-void heatmap_add(Heatmap *map, const Heatmap *other, float weight);
+// Adds a map of the same extent, scaled to a peak of 1 and sampled bilinearly.
+void heatmap_add_scaled(Heatmap *map, const Heatmap *other);
 
 // A copy of the photo under the map, scaled to its peak, and under the boxes. PNG or JPEG, by the path's extension.
 bool heatmap_write_picture(const Heatmap *map, const Image *photo, Detections boxes, char *const *class_names,

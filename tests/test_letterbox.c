@@ -16,7 +16,7 @@ static void assert_box(Box box, Box expected) {
 static void pads_to_the_next_stride_with_the_odd_pixel_last(void **state) {
     (void)state;
     const Letterbox cases[] = {
-        {640, 427, 640, 427, 0, 10, 640, 448}, {427, 640, 427, 640, 10, 0, 448, 640},
+        {640, 427, 640, 427, 0, 10, 640, 448},  {427, 640, 427, 640, 10, 0, 448, 640},
         {4096, 3072, 640, 480, 0, 0, 640, 480}, {100, 30, 640, 192, 0, 0, 640, 192},
         {5000, 1, 640, 1, 0, 15, 640, 32},
     };

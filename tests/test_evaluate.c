@@ -1,0 +1,200 @@
+#include "base/memory.h"
+#include "base/text.h"
+#include "infer/evaluate.h"
+#include "tests/support/scratch.h"
+#include "tests/support/spots.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+enum { IMAGES = 14, SHAPES = 3 };
+
+// The CPU, with its calls counted.
+static Device *device, plain;
+static int programs_built, programs_alive, most_alive;
+static size_t free_memory;
+static uint64_t last_key;
+
+static Program *counted_compile(Device *self, const Context *context, const Call *calls, int count, Error *error) {
+    programs_built++;
+    programs_alive++;
+    most_alive = GREATER(most_alive, programs_alive);
+    return plain.compile(self, context, calls, count, error);
+}
+
+static void counted_free(Program *program) {
+    programs_alive--;
+    plain.free_program(program);
+}
+
+static bool noted_compose(Device *self, const Composition *compositions, View pixels, Error *error) {
+    last_key = compositions->scenes[0].tiles[0].key;
+    return plain.compose(self, compositions, pixels, error);
+}
+
+static size_t limited_memory(Device *self) {
+    return free_memory ? free_memory : plain.free_bytes(self);
+}
+
+static Model *model;
+static Sample samples[IMAGES];
+static Label labels[IMAGES][2];
+static char *class_names[2];
+static Dataset dataset;
+static Subset all;
+static Error error;
+
+// Images at twice the model's size, in three shapes, with a red spot each and a blue one that only half of them show.
+// The data numbers its classes the other way round.
+static int start(void **state) {
+    (void)state;
+    device = cpu_open(2, NULL, &error);
+    plain = *device;
+    device->compile = counted_compile;
+    device->free_program = counted_free;
+    device->compose = noted_compose;
+    device->free_bytes = limited_memory;
+    programs_built = most_alive = 0;
+    free_memory = 0;
+    model = spots_model();
+    for (int i = 0; i < IMAGES; i++) {
+        // A height of 88 is padded by 4 pixels above.
+        int height = (int[SHAPES]){128, 88, 64}[i % SHAPES];
+        float top = height == 88 ? 12 : 16, left = 16.0F * (float)(i % 7);
+        Detection spots[] = {{{left, top, left + 16, top + 16}, 0, SPOT_RED},
+                             {{112, top + 16, 128, top + 32}, 0, SPOT_BLUE}};
+        char *name = text_format("%02d.png", i), *path = (char *)scratch_path(name);
+        spots_write(path, 128, height, spots, 1 + i % 2);
+        labels[i][0] = (Label){.box = spots[0].box, .class_index = 1};
+        labels[i][1] = (Label){.box = spots[1].box, .class_index = 0};
+        samples[i] = (Sample){.path = path, .width = 128, .height = height, .labels = labels[i], .label_count = 2};
+        free(name);
+    }
+    class_names[0] = "Blue";
+    class_names[1] = "red";
+    dataset = (Dataset){
+        .root = "spots", .samples = samples, .sample_count = IMAGES, .class_names = class_names, .class_count = 2};
+    all = subset_of_all(&dataset);
+    return 0;
+}
+
+static int finish(void **state) {
+    (void)state;
+    assert_int_equal(programs_alive, 0);
+    free(all.indices);
+    model_free(model);
+    device->close(device);
+    return 0;
+}
+
+static Evaluator *create(size_t cache_bytes) {
+    EvaluatorOptions options = evaluator_defaults(SPOTS_SIZE, TYPE_F32);
+    options.protocol = PROTOCOL_VOC;
+    options.cache_bytes = cache_bytes;
+    return evaluator_create(device, model, &all, &options, &error);
+}
+
+static void expect_scores(Evaluator *evaluator, const float *values, double red, double blue) {
+    Evaluation evaluation;
+    if (!evaluator_run(evaluator, values, &evaluation, &error))
+        fail_msg("%s", error.message);
+    assert_int_equal(evaluation.image_count, IMAGES);
+    assert_float_equal(evaluation.classes[SPOT_RED].map50_95, red, 1e-6);
+    assert_float_equal(evaluation.classes[SPOT_BLUE].map50_95, blue, 1e-6);
+    free(evaluation.classes);
+}
+
+static void scores_do_not_depend_on_the_batch_or_the_cache(void **state) {
+    (void)state;
+    for (device->inference_batch = 1; device->inference_batch <= 8; device->inference_batch *= 2)
+        for (size_t cache = 0; cache <= 200000; cache += 50000) {
+            Evaluator *evaluator = create(cache);
+            expect_scores(evaluator, model->values, 1, 0.5);
+            expect_scores(evaluator, model->values, 1, 0.5);
+            evaluator_free(evaluator);
+        }
+}
+
+static void later_runs_take_new_values_without_building_or_reading(void **state) {
+    (void)state;
+    Model *blind = model_copy(model);
+    values_named(blind, "detect.m.0.weight")[(BOX_FIELDS - 1) * 8 + SPOT_RED] = 0;
+    Evaluator *evaluator = create(1 << 20);
+    expect_scores(evaluator, blind->values, 0, 0.5);
+    for (int i = 0; i < IMAGES; i++)
+        assert_int_equal(unlink(samples[i].path), 0);
+    expect_scores(evaluator, model->values, 1, 0.5);
+    expect_scores(evaluator, blind->values, 0, 0.5);
+    assert_int_equal(programs_built, SHAPES);
+    evaluator_free(evaluator);
+    model_free(blind);
+}
+
+static void engines_are_dropped_when_memory_is_short(void **state) {
+    (void)state;
+    EngineOptions options = {.purpose = PURPOSE_DETECT, .batch = 1, .height = SPOTS_SIZE, .width = SPOTS_SIZE};
+    options.detect = (DetectSettings){.most_candidates = 30000, .most_detections = 300};
+    assert_true(engine_measure(device, model, &options, &free_memory, &error));
+    free_memory *= 12; // an eighth of that holds one engine besides the first
+    device->inference_batch = 1;
+    Evaluator *evaluator = create(0);
+    for (int run = 0; run < 3; run++)
+        expect_scores(evaluator, model->values, 1, 0.5);
+    assert_int_equal(most_alive, 2);
+    assert_in_range(programs_built, SHAPES, 3 * SHAPES - 2);
+    evaluator_free(evaluator);
+}
+
+static void only_cached_images_have_keys_and_no_two_evaluators_share_one(void **state) {
+    (void)state;
+    const size_t caches[] = {0, 1 << 20, 1 << 20};
+    uint64_t keys[3];
+    for (int i = 0; i < 3; i++) {
+        Evaluator *evaluator = create(caches[i]);
+        expect_scores(evaluator, model->values, 1, 0.5);
+        keys[i] = last_key;
+        expect_scores(evaluator, model->values, 1, 0.5);
+        assert_int_equal(last_key, keys[i]);
+        evaluator_free(evaluator);
+    }
+    assert_int_equal(keys[0], 0);
+    assert_true(keys[1] && keys[2] >= keys[1] + IMAGES);
+}
+
+static void a_broken_image_is_named(void **state) {
+    (void)state;
+    device->inference_batch = 4;
+    scratch_text("04.png", "no picture");
+    Evaluator *evaluator = create(20000);
+    Evaluation evaluation;
+    assert_false(evaluator_run(evaluator, model->values, &evaluation, &error));
+    assert_contains(error.message, "04.png");
+    evaluator_free(evaluator);
+}
+
+static void classes_must_match_by_name(void **state) {
+    (void)state;
+    class_names[0] = "trunk";
+    Evaluator *evaluator = create(0);
+    expect_scores(evaluator, model->values, 1, 0);
+    evaluator_free(evaluator);
+    class_names[1] = "person";
+    assert_null(create(0));
+    assert_contains(error.message, "(trunk, person) is among the model's (red, blue)");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(scores_do_not_depend_on_the_batch_or_the_cache, start, finish),
+        cmocka_unit_test_setup_teardown(later_runs_take_new_values_without_building_or_reading, start, finish),
+        cmocka_unit_test_setup_teardown(engines_are_dropped_when_memory_is_short, start, finish),
+        cmocka_unit_test_setup_teardown(only_cached_images_have_keys_and_no_two_evaluators_share_one, start, finish),
+        cmocka_unit_test_setup_teardown(a_broken_image_is_named, start, finish),
+        cmocka_unit_test_setup_teardown(classes_must_match_by_name, start, finish),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
