@@ -1,0 +1,91 @@
+#include "train/checkpoint.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <zlib.h>
+
+// Only AdamW has the last.
+static const Store stores[] = {STORE_VALUES, STORE_VELOCITY, STORE_SQUARES};
+
+static unsigned sign(unsigned signature, const void *bytes, size_t size) {
+    return (unsigned)crc32_z(signature, bytes, size);
+}
+
+unsigned checkpoint_signature(const Recipe *recipe, const Subset *training) {
+    char *text = recipe_print(recipe);
+    unsigned signature = sign(0, text, strlen(text));
+    free(text);
+    for (int i = 0; i < training->count; i++) {
+        const Sample *sample = &training->dataset->samples[training->indices[i]];
+        signature = sign(signature, sample->name, strlen(sample->name));
+        for (int l = 0; l < sample->label_count; l++) {
+            signature = sign(signature, &sample->labels[l].box, sizeof(Box));
+            signature = sign(signature, &sample->labels[l].class_index, sizeof(int));
+        }
+    }
+    return signature;
+}
+
+bool checkpoint_save(const Model *model, Engine *engine, Optimizer optimizer, unsigned signature,
+                     const History *history, const char *path, Error *error) {
+    Totals totals;
+    if (!engine_read_totals(engine, &totals, error))
+        return false;
+    char *epochs = history_print(history);
+    Extras extras = {.state = text_format("%u %.9g %d %d\n%s", signature, totals.loss_scale, totals.good_steps,
+                                          totals.skipped_steps, epochs),
+                     .buffer_count = COUNT_OF(stores) - (optimizer != OPTIMIZER_ADAMW)};
+    free(epochs);
+    bool ok = true;
+    for (int i = 0; i < extras.buffer_count; i++) {
+        extras.buffers[i] = NEW(float, model->graph.value_count);
+        ok = ok && engine_save(engine, stores[i], extras.buffers[i], error);
+    }
+    ok = ok && checkpoint_write(model, &extras, path, error);
+    extras_free(&extras);
+    return ok;
+}
+
+bool checkpoint_open(Checkpoint *checkpoint, const char *path, unsigned signature, Error *error) {
+    *checkpoint = (Checkpoint){0};
+    checkpoint->model = checkpoint_read(path, &checkpoint->extras, error);
+    if (!checkpoint->model)
+        return false;
+    char *rest;
+    if (strtoul(checkpoint->extras.state, &rest, 10) != signature)
+        return FAIL(error,
+                    "%s: was trained on other images or labels, or with another recipe or command, so it cannot be "
+                    "resumed; 'espalier finetune' can start a new run from it",
+                    path);
+    checkpoint->totals.loss_scale = strtof(rest, &rest);
+    checkpoint->totals.good_steps = (int)strtol(rest, &rest, 10);
+    checkpoint->totals.skipped_steps = (int)strtol(rest, &rest, 10);
+    return (checkpoint->extras.buffer_count <= COUNT_OF(stores) && history_parse(rest, &checkpoint->history)) ||
+           FAIL(error, "%s: its training state is damaged; 'espalier finetune' can start a new run from it", path);
+}
+
+void checkpoint_close(Checkpoint *checkpoint) {
+    if (checkpoint->model) {
+        model_free(checkpoint->model);
+        extras_free(&checkpoint->extras);
+    }
+    free(checkpoint->history.epochs);
+    *checkpoint = (Checkpoint){0};
+}
+
+bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, Error *error) {
+    for (int i = 0; i < checkpoint->extras.buffer_count; i++)
+        if (!engine_load(engine, stores[i], checkpoint->extras.buffers[i], error))
+            return false;
+    Totals totals;
+    if (!engine_read_totals(engine, &totals, error))
+        return false;
+    // The checkpoint may come from a device with another need for loss scaling.
+    if (totals.scale_patience)
+        totals.loss_scale = checkpoint->totals.loss_scale;
+    totals.good_steps = checkpoint->totals.good_steps;
+    totals.skipped_steps = checkpoint->totals.skipped_steps;
+    return engine_write_totals(engine, &totals, error);
+}

@@ -1,0 +1,27 @@
+// All that a run needs to go on exactly. The file is also an ordinary model, with the averaged weights.
+#pragma once
+#include "nn/engine.h"
+#include "nn/formats/model_file.h"
+#include "train/history.h"
+#include "train/recipe.h"
+
+// Stands for the recipe and the training data, so that a run never goes on with others.
+unsigned checkpoint_signature(const Recipe *recipe, const Subset *training);
+
+// `model` holds the engine's average.
+bool checkpoint_save(const Model *model, Engine *engine, Optimizer optimizer, unsigned signature,
+                     const History *history, const char *path, Error *error);
+
+typedef struct {
+    Model *model;
+    History history;
+    Totals totals;
+    Extras extras;
+} Checkpoint;
+
+// The caller frees the checkpoint, even after a failure.
+bool checkpoint_open(Checkpoint *checkpoint, const char *path, unsigned signature, Error *error);
+void checkpoint_close(Checkpoint *checkpoint);
+
+// For an engine that was created from the checkpoint's model.
+bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, Error *error);

@@ -1,0 +1,41 @@
+// What each epoch of a run measured.
+#pragma once
+#include "base/error.h"
+
+typedef enum {
+    MEASURE_BOX_LOSS, // the three losses are means over the epoch's batches
+    MEASURE_OBJECT_LOSS,
+    MEASURE_CLASS_LOSS,
+    MEASURE_PRECISION,
+    MEASURE_RECALL,
+    MEASURE_MAP50,
+    MEASURE_MAP50_95,
+    MEASURE_RATE,
+    MEASURE_SMALL_GAMMAS,
+    MEASURE_COUNT
+} Measure;
+
+typedef struct {
+    double measures[MEASURE_COUNT];
+} Epoch;
+
+typedef struct {
+    Epoch *epochs; // the owner frees them
+    int count;
+} History;
+
+// What the best epoch has most of.
+double fitness(double map50, double map50_95);
+
+// The best epoch from `first` on, the later of equals; -1 if there is none yet.
+int history_best(const History *history, int first);
+
+// A line an epoch, exact and without times, for a checkpoint. The caller frees it.
+char *history_print(const History *history);
+bool history_parse(const char *text, History *history);
+
+// Starts the CSV log, or cuts it back to the history's epochs when a run goes on.
+bool history_start_log(const History *history, const char *path, Error *error);
+
+// Adds the last epoch to the log. `seconds` includes validation.
+bool history_log(const History *history, double images_per_second, double seconds, const char *path, Error *error);

@@ -1,0 +1,243 @@
+#include "train/run.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "nn/formats/model_file.h"
+#include "nn/transfer.h"
+#include "prune/prune.h"
+#include "train/freeze.h"
+#include "train/stepper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static const char *const own_outputs[] = {RECIPE_FILE, SPLIT_FILE, ANCHORS_FILE, NULL};
+
+int run_epochs_for(int images, bool pretrained) {
+    double epochs = fmin(fmax(1720 / sqrt(images), 60), 300);
+    return 4 * (int)lrint(epochs / 4) * (pretrained ? 1 : 2);
+}
+
+// Refuses the first of these files that exists, or with `clear` removes them all.
+static bool claim_files(const char *folder, const char *const *names, bool clear, Error *error) {
+    bool ok = true;
+    for (; ok && *names; names++) {
+        char *path = path_join(folder, *names);
+        if (file_exists(path) && !clear)
+            ok = FAIL(error, "%s: already exists; choose another --out, or add --resume or --overwrite", path);
+        else if (file_exists(path) && unlink(path) != 0)
+            ok = FAIL(error, "%s: cannot be removed: %s", path, strerror(errno));
+        free(path);
+    }
+    return ok;
+}
+
+static bool claim_outputs(const RunRequest *request, bool clear, Error *error) {
+    return claim_files(request->folder, request->outputs, clear, error) &&
+           claim_files(request->folder, own_outputs, clear, error);
+}
+
+bool run_read_recipe(const RunRequest *request, Recipe *recipe, Error *error) {
+    char *checkpoint = path_join(request->folder, request->outputs[0]), *path = path_join(request->folder, RECIPE_FILE);
+    bool ok = file_exists(checkpoint) ? recipe_read(recipe, path, error)
+                                      : FAIL(error, "%s: is missing, so there is nothing to resume", checkpoint);
+    free(checkpoint);
+    free(path);
+    return ok;
+}
+
+static int count_labels(const Subset *subset) {
+    int count = 0;
+    for (int i = 0; i < subset->count; i++)
+        count += subset->dataset->samples[subset->indices[i]].label_count;
+    return count;
+}
+
+// A split that an earlier model recorded is kept, or its training images would leak into validation.
+static bool open_data(Run *run, const RunRequest *request, const Model *source, char **record, Error *error) {
+    run->dataset = dataset_open(request->data, &(DatasetOptions){.decode_images = true}, error);
+    if (!run->dataset || !dataset_check_output(run->dataset, request->folder, error))
+        return false;
+    if (source && source->split && split_restore(run->dataset, source->split))
+        *record = text_copy(source->split);
+    else if (!split_complete(run->dataset, (uint64_t)request->recipe.seed, record, error))
+        return false;
+    const Subset *training = &run->workshop.training, *validation = &run->workshop.validation;
+    run->workshop.training = subset_of_split(run->dataset, SPLIT_TRAIN);
+    run->workshop.validation = subset_of_split(run->dataset, SPLIT_VALIDATION);
+    if (count_labels(training) == 0 || count_labels(validation) == 0)
+        return FAIL(error, "%s: its %s images have no labels; 'espalier check' shows what was read", request->data,
+                    count_labels(training) ? "validation" : "training");
+    log_note("%s: %d training and %d validation images, %d class%s", request->data, training->count, validation->count,
+             run->dataset->class_count, run->dataset->class_count == 1 ? "" : "es");
+    return true;
+}
+
+static bool knows_classes(const Model *model, const Dataset *dataset) {
+    int *map = dataset_match_classes(dataset, model->class_names, model->graph.heads.class_count);
+    bool all = true;
+    for (int i = 0; i < dataset->class_count; i++)
+        all &= map[i] >= 0;
+    free(map);
+    return all;
+}
+
+static bool build_model(Run *run, const RunRequest *request, Cfg *cfg, const Model *source, Error *error) {
+    run->model = model_build(cfg, run->dataset->class_count, run->dataset->class_names, error);
+    if (!run->model)
+        return false;
+    model_initialize(run->model, (uint64_t)request->recipe.seed);
+    return !source || model_transfer(run->model, source, request->weights, error);
+}
+
+// The source as it is, or with new heads if the data has classes that it does not know.
+static bool continue_model(Run *run, const RunRequest *request, const Model *source, Error *error) {
+    if (knows_classes(source, run->dataset)) {
+        run->model = model_copy(source);
+        return true;
+    }
+    if (request->resume)
+        return FAIL(error, "%s: has other classes than the run in %s", request->data, request->folder);
+    log_note("%s has other classes than %s, so the model takes the data's", request->data, request->weights);
+    Cfg *cfg = cfg_parse(source->cfg, request->weights, error);
+    if (!cfg)
+        return false;
+    bool ok = build_model(run, request, cfg, source, error);
+    cfg_free(cfg);
+    if (ok) {
+        run->model->size = source->size;
+        memcpy(run->model->graph.heads.anchors, source->graph.heads.anchors, sizeof source->graph.heads.anchors);
+    }
+    return ok;
+}
+
+static bool check_same_cfg(const Run *run, const RunRequest *request, Cfg *cfg, Error *error) {
+    Model *model = model_build(cfg, run->model->graph.heads.class_count, NULL, error);
+    if (!model)
+        return false;
+    bool same = strcmp(model->cfg, run->model->cfg) == 0;
+    model_free(model);
+    return same || FAIL(error, "%s: is not the cfg that the run in %s began with", request->cfg, request->folder);
+}
+
+// The small inputs come first, so that a slip in them shows before every image is decoded.
+static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
+    char *checkpoint = path_join(request->folder, request->outputs[0]), *record = NULL;
+    const char *weights = request->resume ? checkpoint : request->weights;
+    Cfg *cfg = request->cfg ? cfg_read(request->cfg, error) : NULL;
+    bool ok = cfg || !request->cfg;
+    Model *source = ok && weights ? model_read(weights, error) : NULL;
+    ok = ok && (source || !weights) && open_data(run, request, source, &record, error);
+    if (ok && source && (request->resume || !cfg))
+        ok = continue_model(run, request, source, error) && (!cfg || check_same_cfg(run, request, cfg, error));
+    else if (ok)
+        ok = build_model(run, request, cfg, source, error);
+    if (ok) {
+        free(run->model->split);
+        run->model->split = record;
+    } else {
+        free(record);
+    }
+    if (source)
+        model_free(source);
+    if (cfg)
+        cfg_free(cfg);
+    free(checkpoint);
+    return ok;
+}
+
+static bool settle_recipe(Run *run, const RunRequest *request, Error *error) {
+    Recipe *recipe = &run->recipe, recorded = recipe_defaults();
+    *recipe = request->recipe;
+    if (request->resume && !run_read_recipe(request, &recorded, error))
+        return false;
+    int suited = run_epochs_for(run->workshop.training.count, request->weights != NULL);
+    if (recipe->epochs == 0)
+        recipe->epochs = request->resume ? recorded.epochs : (int)lrint(request->epoch_share * suited);
+    if (recipe->size == 0)
+        recipe->size = run->model->size;
+    run->model->size = recipe->size;
+    if (recipe->epochs < request->least_epochs)
+        return FAIL(error, "this job needs at least %d epochs, one for each stage", request->least_epochs);
+    const char *key = request->resume ? recipe_difference(recipe, &recorded) : NULL;
+    return !key ||
+           FAIL(error, "%s: the run began with another %s (see its " RECIPE_FILE "); resume it without that change",
+                request->folder, key);
+}
+
+static bool check_recipe(Run *run, const RunRequest *request, Error *error) {
+    const Recipe *recipe = &run->recipe;
+    int images;
+    if (!model_check_size(run->model, recipe->size, error) || !freeze_layers(run->model, recipe->freeze, error) ||
+        !stepper_plan(run->workshop.device, run->workshop.precision, run->model, recipe, &images, error))
+        return false;
+    if (recipe->sparsity != SPARSITY_AUTO && !request->prunes)
+        return true;
+    bool *selected = prune_select(run->model, recipe->ratio, error);
+    bool ok = selected != NULL;
+    free(selected);
+    return ok;
+}
+
+static bool lock_folder(Run *run, Error *error) {
+    if (!folder_create(run->folder, error))
+        return false;
+    run->lock = open(run->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (run->lock < 0)
+        return FAIL(error, "%s: %s", run->folder, strerror(errno));
+    // A file system without locks is no reason to stop.
+    return flock(run->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
+           FAIL(error, "%s: another run is writing to this folder", run->folder);
+}
+
+static bool write_text(const Run *run, const char *name, const char *text, Error *error) {
+    char *path = path_join(run->folder, name);
+    bool ok = file_write(path, text, strlen(text), error);
+    free(path);
+    return ok;
+}
+
+static bool start_folder(Run *run, const RunRequest *request, Error *error) {
+    const Recipe *recipe = &run->recipe;
+    const Subset *training = &run->workshop.training;
+    Heads *heads = &run->model->graph.heads;
+    int count = heads->level_count * heads->anchor_count;
+    char *text = recipe_print(recipe), *plot = path_join(run->folder, ANCHORS_FILE);
+    bool ok = anchors_choose(recipe->anchors, training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
+                             heads->anchors, count, error) &&
+              lock_folder(run, error) && claim_outputs(request, request->overwrite, error) &&
+              write_text(run, RECIPE_FILE, text, error) &&
+              (!run->model->split || write_text(run, SPLIT_FILE, run->model->split, error)) &&
+              anchors_plot(training, recipe->size, heads->anchors, count, plot, error);
+    free(text);
+    free(plot);
+    return ok;
+}
+
+bool run_open(Run *run, const RunRequest *request, Error *error) {
+    run->folder = request->folder;
+    if (file_exists(request->folder))
+        return FAIL(error, "%s: is a file; --out takes a folder", request->folder);
+    return (request->resume || request->overwrite || claim_outputs(request, false, error)) &&
+           open_inputs(run, request, error) && settle_recipe(run, request, error) &&
+           check_recipe(run, request, error) &&
+           (request->resume ? lock_folder(run, error) : start_folder(run, request, error));
+}
+
+void run_close(Run *run) {
+    if (run->lock > 0)
+        close(run->lock);
+    if (run->model)
+        model_free(run->model);
+    free(run->workshop.training.indices);
+    free(run->workshop.validation.indices);
+    if (run->dataset)
+        dataset_free(run->dataset);
+    *run = (Run){0};
+}

@@ -1,0 +1,39 @@
+// The start of a job that trains: its inputs, all checked before anything is written, and its folder.
+#pragma once
+#include "train/trainer.h"
+
+#define RECIPE_FILE "recipe.cfg"
+#define SPLIT_FILE "split.json"
+#define ANCHORS_FILE "anchors.png"
+
+typedef struct {
+    const char *cfg;     // NULL takes the architecture from `weights`
+    const char *weights; // NULL starts from scratch
+    const char *data, *folder;
+    Recipe recipe;
+    bool resume, overwrite;
+    bool prunes; // the job will cut the recipe's ratio, which must be possible
+    int least_epochs;
+    double epoch_share; // of the epochs that suit the data, for a recipe that gives none
+    // What the job writes besides the three files above, ended by NULL. The first is its first checkpoint.
+    const char *const *outputs;
+} RunRequest;
+
+typedef struct {
+    Workshop workshop; // the caller sets all but the subsets
+    Dataset *dataset;
+    Model *model;  // to start from, with its anchors and the split's record
+    Recipe recipe; // with its epochs and size
+    const char *folder;
+    int lock; // a descriptor, or 0
+} Run;
+
+// Epochs for training, sparsity and fine-tuning together. Fewer images need more of them.
+int run_epochs_for(int images, bool pretrained);
+
+// The recipe of the run in a folder. Fails if there is none to resume.
+bool run_read_recipe(const RunRequest *request, Recipe *recipe, Error *error);
+
+// `run` starts zeroed, apart from its workshop, and is closed even after a failure.
+bool run_open(Run *run, const RunRequest *request, Error *error);
+void run_close(Run *run);

@@ -1,0 +1,298 @@
+#include "train/trainer.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "data/draw.h"
+#include "train/checkpoint.h"
+#include "train/freeze.h"
+#include "train/meter.h"
+#include "train/sparsity.h"
+#include "train/stepper.h"
+
+#include <string.h>
+
+enum {
+    PICTURED_IMAGES = 32,
+    MOST_SKIPS = 5,          // in a row
+    MOST_SCALING_SKIPS = 30, // loss scaling finds its scale by skipping steps
+    WORK_PER_SAVE = 30,      // short epochs are not all saved: saving takes at most one part in this many
+};
+
+typedef struct {
+    const Workshop *workshop;
+    const Recipe *recipe;
+    char *best_path, *last_path, *log_path, *picture_path;
+    unsigned signature;
+
+    Model *model; // holds the average, as of the last epoch
+    Model *best;  // while it waits to be saved
+    History history;
+    double next_save;
+
+    int *class_map;
+    Loader *loader;
+    Stepper stepper;
+    Evaluator *evaluator;
+    Schedule schedule;
+    Sparsity sparsity;
+    Meter meter;
+    Totals totals;
+    int forgiven_skips; // those that a good step has followed
+} Trainer;
+
+EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size) {
+    EvaluatorOptions options = evaluator_defaults(size, workshop->precision);
+    options.cache_bytes = workshop->cache_bytes / 4;
+    options.threads = workshop->threads;
+    return options;
+}
+
+static int best_epoch(const Trainer *trainer) {
+    return history_best(&trainer->history, sparsity_first_sparse_epoch(trainer->recipe));
+}
+
+static bool finished(const Trainer *trainer) {
+    int best = best_epoch(trainer), done = trainer->history.count, patience = trainer->recipe->patience;
+    return done >= trainer->recipe->epochs || (patience && best >= 0 && done - 1 - best >= patience);
+}
+
+static bool open_tools(Trainer *trainer, Error *error) {
+    const Workshop *workshop = trainer->workshop;
+    const Recipe *recipe = trainer->recipe;
+    Model *model = trainer->model;
+    trainer->class_map =
+        dataset_match_classes(workshop->training.dataset, model->class_names, model->graph.heads.class_count);
+    EvaluatorOptions evaluation = workshop_evaluation(workshop, recipe->size);
+    LoaderOptions loading = {.size = recipe->size,
+                             .batch = recipe->batch,
+                             .seed = (uint64_t)recipe->seed,
+                             .threads = workshop->threads,
+                             .cache_bytes = workshop->cache_bytes - evaluation.cache_bytes,
+                             .class_map = trainer->class_map};
+    trainer->loader = loader_create(&workshop->training, &loading);
+    trainer->schedule = schedule_start(recipe, loader_batch_count(trainer->loader));
+    if (recipe->sparsity != 0 && trainer->history.count == 0)
+        sparsity_forecast(model, trainer->schedule);
+    schedule_advance(&trainer->schedule, trainer->history.count);
+    trainer->meter.batches = trainer->schedule.batches;
+    trainer->meter.first_epoch = trainer->history.count;
+    if (!freeze_layers(model, recipe->freeze, error) ||
+        !stepper_open(&trainer->stepper, workshop->device, workshop->precision, model, recipe,
+                      loader_most_targets(trainer->loader, &recipe->augmentation), error))
+        return false;
+    if (recipe->sparsity != 0)
+        trainer->sparsity = sparsity_create(model);
+    trainer->evaluator = evaluator_create(workshop->device, model, &workshop->validation, &evaluation, error);
+    return trainer->evaluator != NULL;
+}
+
+static bool draw_first_batches(Trainer *trainer, Error *error) {
+    const Recipe *recipe = trainer->recipe;
+    int batches = LESSER(DIVIDE_UP(PICTURED_IMAGES, recipe->batch), trainer->schedule.batches), target_count = 0;
+    size_t batch_bytes = (size_t)recipe->batch * recipe->size * recipe->size * 3;
+    uint8_t *pixels = NEW(uint8_t, batches * batch_bytes + IMAGE_SLACK);
+    Target *targets = NULL;
+    Augmentation augmentation = schedule_augmentation(recipe, 0);
+    bool ok = true;
+    for (int index = 0; ok && index < batches; index++) {
+        Batch batch;
+        ok = loader_batch(trainer->loader, &augmentation, 0, index, &batch, error) &&
+             stepper_render(&trainer->stepper, &batch, pixels + index * batch_bytes, error);
+        for (int i = 0; ok && i < batch.target_count; i++) {
+            Target target = batch.targets[i];
+            target.image += index * recipe->batch;
+            if (target.image < PICTURED_IMAGES)
+                APPEND(targets, target_count, target);
+        }
+    }
+    ok = ok && draw_batch(pixels, LESSER(batches * recipe->batch, PICTURED_IMAGES), recipe->size, targets, target_count,
+                          trainer->model->class_names, trainer->picture_path, error);
+    free(pixels);
+    free(targets);
+    return ok;
+}
+
+// The best model goes first, so that a checkpoint never speaks of one that is not there.
+static bool save(Trainer *trainer, Error *error) {
+    double started = clock_seconds();
+    if (trainer->best) {
+        if (!model_write(trainer->best, trainer->best_path, error))
+            return false;
+        model_free(trainer->best);
+        trainer->best = NULL;
+    }
+    bool ok = checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe->optimizer, trainer->signature,
+                              &trainer->history, trainer->last_path, error);
+    trainer->next_save = started + WORK_PER_SAVE * (clock_seconds() - started);
+    return ok;
+}
+
+// The only place where the steps wait for the device.
+static bool read_totals(Trainer *trainer, Error *error) {
+    Totals *totals = &trainer->totals;
+    if (!engine_read_totals(trainer->stepper.engine, totals, error))
+        return false;
+    if (totals->good_steps > 0)
+        trainer->forgiven_skips = totals->skipped_steps;
+    int skips = totals->skipped_steps - trainer->forgiven_skips;
+    return skips < (totals->scale_patience ? MOST_SCALING_SKIPS : MOST_SKIPS) ||
+           FAIL(error,
+                "training has diverged in epoch %d: the gradient was not finite in the last %d steps; start again with "
+                "a --rate lower than %g%s",
+                trainer->history.count + 1, skips, trainer->recipe->rate,
+                trainer->workshop->precision == TYPE_F32 ? "" : ", or with --precision f32");
+}
+
+static bool restart_losses(Trainer *trainer, Error *error) {
+    memset(trainer->totals.losses, 0, sizeof trainer->totals.losses);
+    trainer->totals.batches = 0;
+    return engine_write_totals(trainer->stepper.engine, &trainer->totals, error);
+}
+
+static bool run_steps(Trainer *trainer, float lambda, Epoch *record, Error *error) {
+    int epoch = trainer->history.count, skipped = trainer->totals.skipped_steps;
+    Augmentation augmentation = schedule_augmentation(trainer->recipe, epoch);
+    const double *losses = trainer->totals.losses;
+    for (int index = 0; index < trainer->schedule.batches; index++) {
+        StepSettings step = schedule_next(&trainer->schedule);
+        step.sparsity = lambda;
+        record->measures[MEASURE_RATE] = step.rates[GROUP_WEIGHTS];
+        Batch batch;
+        if (!loader_batch(trainer->loader, &augmentation, epoch, index, &batch, error) ||
+            !stepper_run(&trainer->stepper, &batch, step, error))
+            return false;
+        if (!meter_due(&trainer->meter))
+            continue;
+        if (!read_totals(trainer, error))
+            return false;
+        meter_show(&trainer->meter, epoch, index + 1, (losses[0] + losses[1] + losses[2]) / trainer->totals.batches);
+    }
+    if (!read_totals(trainer, error))
+        return false;
+    meter_end_steps(&trainer->meter);
+    for (int term = 0; term < COUNT_OF(trainer->totals.losses); term++)
+        record->measures[MEASURE_BOX_LOSS + term] = losses[term] / trainer->totals.batches;
+    if (trainer->totals.skipped_steps > skipped && !trainer->totals.scale_patience)
+        log_warning("steps left out because the gradient was not finite: %d", trainer->totals.skipped_steps - skipped);
+    return restart_losses(trainer, error);
+}
+
+static bool validate(Trainer *trainer, Epoch *record, Error *error) {
+    Evaluation evaluation;
+    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error) ||
+        !evaluator_run(trainer->evaluator, trainer->model->values, &evaluation, error))
+        return false;
+    free(evaluation.classes);
+    record->measures[MEASURE_PRECISION] = evaluation.all.precision;
+    record->measures[MEASURE_RECALL] = evaluation.all.recall;
+    record->measures[MEASURE_MAP50] = evaluation.all.map50;
+    record->measures[MEASURE_MAP50_95] = evaluation.all.map50_95;
+    record->measures[MEASURE_SMALL_GAMMAS] = sparsity_share(trainer->model);
+    return true;
+}
+
+static bool run_epoch(Trainer *trainer, Error *error) {
+    Engine *engine = trainer->stepper.engine;
+    Meter *meter = &trainer->meter;
+    float sparsity = trainer->recipe->sparsity, lambda = 0;
+    Epoch record = {0};
+    meter_start_epoch(meter, trainer->history.count);
+    if ((sparsity != 0 && !sparsity_before_epoch(&trainer->sparsity, engine, trainer->schedule, &lambda, error)) ||
+        !run_steps(trainer, lambda, &record, error) ||
+        (sparsity == SPARSITY_AUTO && !sparsity_after_epoch(&trainer->sparsity, engine, error)) ||
+        !validate(trainer, &record, error))
+        return false;
+    APPEND(trainer->history.epochs, trainer->history.count, record);
+    bool best = best_epoch(trainer) == trainer->history.count - 1;
+    if (best) {
+        if (trainer->best)
+            model_free(trainer->best);
+        trainer->best = model_copy(trainer->model);
+    }
+    meter_end_epoch(meter, &trainer->history, best);
+    return history_log(&trainer->history, meter->images_per_second, meter->epoch_seconds, trainer->log_path, error) &&
+           ((!finished(trainer) && clock_seconds() < trainer->next_save) || save(trainer, error));
+}
+
+static bool begin(Trainer *trainer, const Model *start, Error *error) {
+    trainer->model = model_copy(start);
+    trainer->model->size = trainer->recipe->size;
+    return open_tools(trainer, error) && save(trainer, error) && draw_first_batches(trainer, error);
+}
+
+static bool resume(Trainer *trainer, Error *error) {
+    Checkpoint checkpoint;
+    bool ok = checkpoint_open(&checkpoint, trainer->last_path, trainer->signature, error);
+    if (ok) {
+        trainer->model = model_copy(checkpoint.model);
+        trainer->history = checkpoint.history;
+        checkpoint.history = (History){0};
+        trainer->forgiven_skips = checkpoint.totals.skipped_steps;
+        log_note("%s: %s after epoch %d", trainer->meter.stage, finished(trainer) ? "had finished" : "resuming",
+                 trainer->history.count);
+    }
+    if (ok && !finished(trainer))
+        ok = open_tools(trainer, error) && checkpoint_restore(&checkpoint, trainer->stepper.engine, error) &&
+             (file_exists(trainer->picture_path) || draw_first_batches(trainer, error));
+    checkpoint_close(&checkpoint);
+    return ok;
+}
+
+static bool run_epochs(Trainer *trainer, Error *error) {
+    if (!history_start_log(&trainer->history, trainer->log_path, error) || !read_totals(trainer, error))
+        return false;
+    while (!finished(trainer))
+        if (!run_epoch(trainer, error))
+            return false;
+    if (trainer->history.count < trainer->recipe->epochs)
+        log_note("stopped early: no epoch has beaten epoch %d in the %d since", best_epoch(trainer) + 1,
+                 trainer->recipe->patience);
+    return true;
+}
+
+static void close_trainer(Trainer *trainer) {
+    if (trainer->evaluator)
+        evaluator_free(trainer->evaluator);
+    stepper_close(&trainer->stepper);
+    if (trainer->loader)
+        loader_free(trainer->loader);
+    sparsity_free(&trainer->sparsity);
+    if (trainer->best)
+        model_free(trainer->best);
+    if (trainer->model)
+        model_free(trainer->model);
+    free(trainer->class_map);
+    free(trainer->best_path);
+    free(trainer->last_path);
+    free(trainer->log_path);
+    free(trainer->picture_path);
+}
+
+bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, const char *stage, const char *folder,
+           Trained *trained, Error *error) {
+    Trainer trainer = {.workshop = workshop,
+                       .recipe = recipe,
+                       .best_path = path_join(folder, BEST_FILE),
+                       .last_path = path_join(folder, LAST_FILE),
+                       .log_path = path_join(folder, LOG_FILE),
+                       .picture_path = path_join(folder, BATCHES_FILE),
+                       .signature = checkpoint_signature(recipe, &workshop->training),
+                       .meter = {.stage = stage, .epochs = recipe->epochs, .batch = recipe->batch}};
+    bool ok = folder_create(folder, error) &&
+              (file_exists(trainer.last_path) ? resume(&trainer, error) : begin(&trainer, start, error)) &&
+              (finished(&trainer) || run_epochs(&trainer, error));
+    *trained = (Trained){ok ? model_read(trainer.best_path, error) : NULL, best_epoch(&trainer), trainer.history};
+    close_trainer(&trainer);
+    if (trained->best)
+        return true;
+    trained_free(trained);
+    return false;
+}
+
+void trained_free(Trained *trained) {
+    if (trained->best)
+        model_free(trained->best);
+    free(trained->history.epochs);
+    *trained = (Trained){0};
+}

@@ -1,0 +1,34 @@
+// Trains one model with one recipe, in one folder.
+#pragma once
+#include "infer/evaluate.h"
+#include "train/history.h"
+#include "train/recipe.h"
+
+#define BEST_FILE "best.safetensors"
+#define LAST_FILE "last.safetensors"
+#define LOG_FILE "log.csv"
+#define BATCHES_FILE "batches.jpg"
+#define TRAINER_FILES(folder) folder LAST_FILE, folder BEST_FILE, folder LOG_FILE, folder BATCHES_FILE
+
+// What the stages of a job share.
+typedef struct {
+    Device *device;
+    Type precision;
+    int threads;        // that decode images; 0 for all cores
+    size_t cache_bytes; // of decoded images
+    Subset training, validation;
+} Workshop;
+
+EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size);
+
+typedef struct {
+    Model *best; // the averaged weights of the best epoch
+    int best_epoch;
+    History history;
+} Trained;
+
+// The recipe's `epochs` and `size` are not 0, and `stage` names the work in progress lines. If the folder has a
+// checkpoint, training goes on from there instead of from `start`, or returns at once if it had finished.
+bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, const char *stage, const char *folder,
+           Trained *trained, Error *error);
+void trained_free(Trained *trained); // safe on a zeroed one
