@@ -44,6 +44,7 @@ static const Key keys[] = {
     {"optimizer", "nominal_batch", INTEGER(nominal_batch, 1, 65536)},
     {"optimizer", "average_decay", NUMBER(average_decay, 0, 0.999999)},
     {"optimizer", "average_ramp", NUMBER(average_ramp, 1, 1e9)},
+    {"optimizer", "average_share", NUMBER(average_share, 0, 1)},
     {"schedule", "curve", CHOICE(curve, curve_words)},
     {"schedule", "final_rate", NUMBER(final_rate, 0, 1)},
     {"schedule", "warmup_epochs", NUMBER(warmup_epochs, 0, 1000)},

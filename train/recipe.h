@@ -20,6 +20,7 @@ typedef struct {
     float rate, momentum, second_momentum, decay, clip;
     int nominal_batch; // gradients are summed over about this many images
     float average_decay, average_ramp;
+    float average_share; // the average reaches back over at least this share of the steps so far
 
     Curve curve;
     float final_rate; // as a share of `rate`

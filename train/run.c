@@ -88,12 +88,29 @@ static bool knows_classes(const Model *model, const Dataset *dataset) {
     return all;
 }
 
+// Trained heads give sizes as multiples of the anchors that they were trained with.
+static void take_anchors(Heads *heads, const Heads *source, const char *path) {
+    if (heads->level_count != source->level_count || heads->anchor_count != source->anchor_count)
+        return;
+    bool differ = false;
+    for (int i = 0; i < heads->level_count * heads->anchor_count * 2; i++) {
+        differ |= heads->anchors[i] != source->anchors[i];
+        heads->anchors[i] = source->anchors[i];
+    }
+    if (differ)
+        log_note("starting from the anchors of %s, not the cfg's", path);
+}
+
 static bool build_model(Run *run, const RunRequest *request, Cfg *cfg, const Model *source, Error *error) {
     run->model = model_build(cfg, run->dataset->class_count, run->dataset->class_names, error);
     if (!run->model)
         return false;
     model_initialize(run->model, (uint64_t)request->recipe.seed);
-    return !source || model_transfer(run->model, source, request->weights, error);
+    if (!source || !model_transfer(run->model, source, request->weights, error))
+        return !source;
+    if (!request->cfg || source->graph.heads.class_count == run->dataset->class_count)
+        take_anchors(&run->model->graph.heads, &source->graph.heads, request->weights);
+    return true;
 }
 
 // The source as it is, or with new heads if the data has classes that it does not know.
@@ -110,10 +127,8 @@ static bool continue_model(Run *run, const RunRequest *request, const Model *sou
         return false;
     bool ok = build_model(run, request, cfg, source, error);
     cfg_free(cfg);
-    if (ok) {
+    if (ok)
         run->model->size = source->size;
-        memcpy(run->model->graph.heads.anchors, source->graph.heads.anchors, sizeof source->graph.heads.anchors);
-    }
     return ok;
 }
 

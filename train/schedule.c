@@ -50,7 +50,8 @@ StepSettings schedule_next(Schedule *schedule) {
     double steps = (double)schedule->steps + 1;
     step.corrections[0] = (float)(1 - pow(recipe->momentum, steps));
     step.corrections[1] = (float)(1 - pow(recipe->second_momentum, steps));
-    step.average_decay = (float)(recipe->average_decay * (1 - exp(-steps / recipe->average_ramp)));
+    double ramp = 1 - fmin(exp(-steps / recipe->average_ramp), 1 / fmax(recipe->average_share * steps, 1));
+    step.average_decay = (float)(recipe->average_decay * ramp);
     if (step.apply) {
         schedule->last_step = position;
         schedule->steps++;

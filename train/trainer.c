@@ -16,7 +16,6 @@ enum {
     PICTURED_IMAGES = 32,
     MOST_SKIPS = 5,          // in a row
     MOST_SCALING_SKIPS = 30, // loss scaling finds its scale by skipping steps
-    WORK_PER_SAVE = 30,      // short epochs are not all saved: saving takes at most one part in this many
 };
 
 typedef struct {
@@ -124,7 +123,7 @@ static bool save(Trainer *trainer, Error *error) {
     }
     bool ok = checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe->optimizer, trainer->signature,
                               &trainer->history, trainer->last_path, error);
-    trainer->next_save = started + WORK_PER_SAVE * (clock_seconds() - started);
+    trainer->next_save = started + trainer->workshop->save_spacing * (clock_seconds() - started);
     return ok;
 }
 

@@ -14,8 +14,10 @@
 typedef struct {
     Device *device;
     Type precision;
-    int threads;        // that decode images; 0 for all cores
+    int threads;        // that decode images
     size_t cache_bytes; // of decoded images
+    // Short epochs are not all saved: checkpoints lie this many times their own duration apart. 0 saves every epoch.
+    int save_spacing;
     Subset training, validation;
 } Workshop;
 

@@ -1,0 +1,17 @@
+#include "cli/command.h"
+#include "cli/training.h"
+
+static bool run(Parser *parser, Error *error) {
+    static const char *const outputs[] = {TRAINER_FILES(""), NULL};
+    Training training = {.request = {.recipe = recipe_defaults(), .epoch_share = 0.25, .outputs = outputs}};
+    training.request.recipe.anchors = ANCHORS_KEEP;
+    bool ok = training_open(&training, parser, false, error);
+    if (ok) {
+        Recipe recipe = recipe_continued(&training.run.recipe, training.run.recipe.finetune_rate);
+        ok = training_run(&training, &recipe, "finetune", error);
+    }
+    training_close(&training);
+    return ok;
+}
+
+const Command command_finetune = {"finetune", "MODEL DATA --out DIR", "train a model further, at a lower rate", run};

@@ -1,0 +1,128 @@
+#include "cli/training.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <limits.h>
+#include <omp.h>
+
+enum { UNSET = -1 };
+
+// What the command line says on top of the recipe.
+typedef struct {
+    const char *file, *sparsity, *freeze;
+    int epochs, size, batch, seed, patience, anchors, optimizer, curve;
+    double rate, ratio;
+} Choices;
+
+static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defaults) {
+    static const char *const anchor_help[] = {
+        [ANCHORS_KMEANS] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: kmeans)",
+        [ANCHORS_AUTO] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: auto)",
+        [ANCHORS_KEEP] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep)"};
+    *choices = (Choices){NULL, NULL, NULL, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET};
+    option_text(parser, "recipe", "FILE", &choices->file, "rates, schedule, augmentation and loss gains; options win");
+    option_integer(parser, "epochs", &choices->epochs, 1, MOST_EPOCHS, "in all (default: sized from the data)");
+    option_integer(parser, "size", &choices->size, 1, MOST_SIZE, "the input's side, in pixels (default: the model's)");
+    option_integer(parser, "batch", &choices->batch, 1, MOST_BATCH, "images in a batch (default: 16)");
+    option_integer(parser, "seed", &choices->seed, 0, INT_MAX, "of every random choice (default: 0)");
+    option_choice(parser, "anchors", "kmeans|auto|keep", &choices->anchors, anchor_help[defaults->anchors]);
+    option_choice(parser, "optimizer", "sgd|adamw", &choices->optimizer, "(default: sgd)");
+    option_number(parser, "rate", &choices->rate, 1e-9, 10, "the learning rate (default: 0.01, or 0.001 for adamw)");
+    option_choice(parser, "schedule", "linear|cosine", &choices->curve, "how the rate falls (default: linear)");
+    option_integer(parser, "patience", &choices->patience, 0, MOST_EPOCHS,
+                   "stop after this many epochs without a better score; 0 never stops (default: 100)");
+    option_text(parser, "freeze", "LAYERS", &choices->freeze,
+                "leave these layers as they are: stem,down4 or stem..pool32");
+    option_text(parser, "sparsity", "auto|LAMBDA", &choices->sparsity,
+                defaults->sparsity == 0 ? "L1 on the BN gammas, to prepare for pruning (default: none)"
+                                        : "L1 on the BN gammas, to prepare for pruning (default: auto)");
+    option_number(parser, "ratio", &choices->ratio, 0, 0.99, "the share of the channels to be pruned (default: 0.1)");
+}
+
+static int chosen(int choice, int otherwise) {
+    return choice == UNSET ? otherwise : choice;
+}
+
+static bool apply_choices(Parser *parser, const Choices *choices, Recipe *recipe, Error *error) {
+    if (choices->file && !recipe_read(recipe, choices->file, error))
+        return false;
+    recipe->epochs = chosen(choices->epochs, recipe->epochs);
+    recipe->size = chosen(choices->size, recipe->size);
+    recipe->batch = chosen(choices->batch, recipe->batch);
+    recipe->seed = chosen(choices->seed, recipe->seed);
+    recipe->patience = chosen(choices->patience, recipe->patience);
+    recipe->anchors = (AnchorPolicy)chosen(choices->anchors, (int)recipe->anchors);
+    recipe->curve = (Curve)chosen(choices->curve, (int)recipe->curve);
+    recipe_set_optimizer(recipe, (Optimizer)chosen(choices->optimizer, (int)recipe->optimizer));
+    recipe->rate = choices->rate < 0 ? recipe->rate : (float)choices->rate;
+    recipe->ratio = choices->ratio < 0 ? recipe->ratio : (float)choices->ratio;
+    parser->misused = (choices->sparsity && !recipe_set_sparsity(recipe, choices->sparsity, error)) ||
+                      (choices->freeze && !recipe_set_freeze(recipe, choices->freeze, error));
+    return !parser->misused;
+}
+
+static bool check_usage(Parser *parser, const RunRequest *request, Error *error) {
+    if (!request->folder)
+        return FAIL_USAGE(parser, error, "%s needs --out DIR", parser->command);
+    if (request->resume && request->overwrite)
+        return FAIL_USAGE(parser, error, "--resume goes on with a run and --overwrite replaces it; give only one");
+    if (request->cfg && (text_ends_with(request->cfg, ".pt") || text_ends_with(request->cfg, ".safetensors")))
+        return FAIL_USAGE(parser, error, "%s: is a model, not a cfg; give a cfg, and the model as --weights",
+                          request->cfg);
+    return true;
+}
+
+bool training_open(Training *training, Parser *parser, bool from_cfg, Error *error) {
+    RunRequest *request = &training->request;
+    Choices choices;
+    int cache = 4096;
+    option_text(parser, "out", "DIR", &request->folder, "the run's folder");
+    if (from_cfg)
+        option_text(parser, "weights", "MODEL", &request->weights, "start from these weights (default: from scratch)");
+    declare_recipe(parser, &choices, &request->recipe);
+    option_flag(parser, "resume", &request->resume, "go on with the run in DIR, with the settings that it began with");
+    option_flag(parser, "overwrite", &request->overwrite, "replace the run in DIR");
+    option_integer(parser, "cache", &cache, 0, 1 << 24, "the most megabytes of decoded images to keep (default: 4096)");
+    compute_options(parser, &training->compute);
+    option_flag(parser, "json", &training->json, "print the result as JSON");
+    if (!options_parse(parser, 2, 2, error))
+        return false;
+    *(from_cfg ? &request->cfg : &request->weights) = parser->arguments[0];
+    request->data = parser->arguments[1];
+    if (!check_usage(parser, request, error) ||
+        (request->resume && !run_read_recipe(request, &request->recipe, error)) ||
+        !apply_choices(parser, &choices, &request->recipe, error) || !compute_open(&training->compute, error))
+        return false;
+    training->run.workshop = (Workshop){.device = training->compute.device,
+                                        .precision = training->compute.precision,
+                                        .threads = omp_get_max_threads(),
+                                        .cache_bytes = (size_t)cache << 20,
+                                        .save_spacing = 30};
+    return run_open(&training->run, request, error);
+}
+
+void training_close(Training *training) {
+    run_close(&training->run);
+    compute_close(&training->compute);
+}
+
+bool training_run(Training *training, const Recipe *recipe, const char *stage, Error *error) {
+    const Run *run = &training->run;
+    Trained trained;
+    if (!train(&run->workshop, run->model, recipe, stage, run->folder, &trained, error))
+        return false;
+    const double *best = trained.history.epochs[trained.best_epoch].measures;
+    char *path = path_join(run->folder, BEST_FILE);
+    if (training->json)
+        print_json(json_pack("{so si si sf sf sf sf}", "model", json_text(path), "epochs", trained.history.count,
+                             "best_epoch", trained.best_epoch + 1, "precision", best[MEASURE_PRECISION], "recall",
+                             best[MEASURE_RECALL], "map50", best[MEASURE_MAP50], "map50_95", best[MEASURE_MAP50_95]));
+    else
+        printf("%s: epoch %d of %d, with mAP50 %.3f and mAP50-95 %.3f on the validation images\n", path,
+               trained.best_epoch + 1, trained.history.count, best[MEASURE_MAP50], best[MEASURE_MAP50_95]);
+    free(path);
+    trained_free(&trained);
+    return true;
+}

@@ -1,0 +1,268 @@
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "nn/formats/model_file.h"
+#include "tests/support/scratch.h"
+#include "tests/support/toy.h"
+#include "train/sparsity.h"
+#include "train/stepper.h"
+
+#include <jansson.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static const char *const outputs[] = {TRAINER_FILES(""), NULL};
+static Error error;
+
+// `steps` is as for toy_open. After a failure, `best` is NULL.
+static Trained train_toy(const RunRequest *request, int steps) {
+    Run run;
+    Trained trained;
+    toy_open(&run, request, steps);
+    train(&run.workshop, run.model, &run.recipe, "train", run.folder, &trained, &error);
+    toy_close(&run);
+    return trained;
+}
+
+static int epochs_trained(const RunRequest *request, int steps) {
+    Trained trained = train_toy(request, steps);
+    int count = trained.history.count;
+    trained_free(&trained);
+    return count;
+}
+
+static int count_lines(const char *name) {
+    char *text = file_read_text(scratch_path(name), 1 << 20, &error);
+    assert_non_null(text);
+    int count = 0;
+    for (const char *byte = text; *byte; byte++)
+        count += *byte == '\n';
+    free(text);
+    return count;
+}
+
+static void it_learns_to_find_squares(void **state) {
+    (void)state;
+    const Optimizer optimizers[] = {OPTIMIZER_SGD, OPTIMIZER_ADAMW};
+    for (int i = 0; i < COUNT_OF(optimizers); i++) {
+        RunRequest request = toy_request("learn", outputs);
+        recipe_set_optimizer(&request.recipe, optimizers[i]);
+        request.overwrite = true;
+        request.recipe.rate = i ? 0.01f : 0.05f;
+        request.recipe.epochs = 40;
+        request.recipe.nominal_batch = 8;
+        request.recipe.object_gain = 50;
+        request.recipe.class_gain = 5;
+        request.recipe.augmentation = (Augmentation){.translate = 0.2f, .flip_horizontal = 0.5f};
+        Trained trained = train_toy(&request, -1);
+        assert_non_null(trained.best);
+        assert_true(trained.history.epochs[trained.best_epoch].measures[MEASURE_MAP50] > 0.7);
+        trained_free(&trained);
+    }
+}
+
+static void a_resumed_run_gives_the_same_bytes(void **state) {
+    (void)state;
+    for (int adamw = 0; adamw < 2; adamw++) {
+        const char *folders[] = {adamw ? "whole-adamw" : "whole", adamw ? "broken-adamw" : "broken"};
+        RunRequest request = toy_request(folders[0], outputs);
+        recipe_set_optimizer(&request.recipe, adamw ? OPTIMIZER_ADAMW : OPTIMIZER_SGD);
+        request.recipe.average_ramp = 2;
+        request.recipe.sparsity = adamw ? 0.001f : SPARSITY_AUTO;
+        assert_int_equal(epochs_trained(&request, -1), 4);
+        request.folder = scratch_path(folders[1]);
+        for (int steps = 1; steps < 12; steps += 5) {
+            assert_int_equal(epochs_trained(&request, steps), 0);
+            assert_string_equal(error.message, "power cut");
+            request.resume = true;
+        }
+        assert_int_equal(epochs_trained(&request, -1), 4);
+        assert_true(same_bytes(folders[0], folders[1], LAST_FILE) && same_bytes(folders[0], folders[1], BEST_FILE));
+    }
+    assert_int_equal(count_lines("broken/" LOG_FILE), 5);
+}
+
+static void frozen_layers_keep_their_weights(void **state) {
+    (void)state;
+    RunRequest request = toy_request("frozen", outputs);
+    assert_true(recipe_set_freeze(&request.recipe, "stem..down8, pool16.cv2", &error));
+    Trained trained = train_toy(&request, -1);
+    Model *start = model_copy(trained.best);
+    model_initialize(start, 0);
+    for (int i = 0; i < start->graph.parameter_count; i++) {
+        const Parameter *parameter = &start->graph.parameters[i];
+        bool frozen = text_starts_with(parameter->name, "stem.") || text_starts_with(parameter->name, "down4.") ||
+                      text_starts_with(parameter->name, "down8.") || text_starts_with(parameter->name, "pool16.cv2.");
+        bool same = memcmp(start->values + parameter->offset, trained.best->values + parameter->offset,
+                           shape_count(parameter->shape) * sizeof(float)) == 0;
+        if (parameter->role == ROLE_WEIGHT || parameter->role == ROLE_BIAS)
+            assert_int_equal(same, frozen);
+    }
+    model_free(start);
+    trained_free(&trained);
+}
+
+static void patience_stops_a_run_that_no_longer_gains(void **state) {
+    (void)state;
+    RunRequest request = toy_request("patient", outputs);
+    request.recipe.epochs = 500;
+    request.recipe.patience = 2;
+    Trained trained = train_toy(&request, -1);
+    assert_in_range(trained.history.count, 3, 499);
+    assert_int_equal(trained.history.count - 1 - trained.best_epoch, 2);
+    trained_free(&trained);
+}
+
+static void a_fixed_lambda_shrinks_every_gamma_as_forecast(void **state) {
+    (void)state;
+    RunRequest request = toy_request("lambda", outputs);
+    request.recipe.epochs = 12;
+    request.recipe.momentum = request.recipe.warmup_momentum = 0.5f;
+    request.recipe.final_rate = 0;
+    request.recipe.sparsity = 1;
+    Trained trained = train_toy(&request, -1);
+    double travel = schedule_travel(schedule_start(&request.recipe, 4), 12);
+    int count;
+    float *gammas = sparsity_gammas(trained.best, &count);
+    assert_true(travel > 0.2 && count > 100);
+    for (int i = 0; i < count; i++)
+        assert_float_equal(gammas[i], 1 - travel, 0.03);
+    free(gammas);
+    trained_free(&trained);
+}
+
+static size_t free_bytes;
+
+static size_t scarce(Device *device) {
+    (void)device;
+    return free_bytes;
+}
+
+static void a_batch_that_does_not_fit_is_split_or_refused(void **state) {
+    (void)state;
+    RunRequest request = toy_request("split", outputs);
+    Run run;
+    toy_open(&run, &request, -1);
+    Device *device = run.workshop.device;
+    EngineOptions options = {.purpose = PURPOSE_TRAIN, .batch = 7, .height = 64, .width = 64, .most_targets = 1};
+    assert_true(engine_measure(device, run.model, &options, &free_bytes, &error));
+    device->free_bytes = scarce;
+
+    // With equal halves, batch norm sees the same in each part as in the whole.
+    LoaderOptions loading = {.size = 64, .batch = 4, .cache_bytes = 1 << 20};
+    Loader *loader = loader_create(&run.workshop.training, &loading);
+    Batch half;
+    assert_true(loader_batch(loader, &(Augmentation){0}, 0, 0, &half, &error));
+    assert_int_equal(half.target_count, 4);
+    Composition compositions[8];
+    Target targets[8];
+    for (int i = 0; i < 8; i++) {
+        compositions[i] = half.compositions[i % 4];
+        targets[i] = half.targets[i % 4];
+        targets[i].image = i;
+    }
+    Totals totals[2];
+    for (int whole = 0; whole < 2; whole++, free_bytes *= 4) {
+        Stepper stepper;
+        assert_true(stepper_open(&stepper, device, TYPE_F32, run.model, &run.recipe, 8, &error));
+        assert_int_equal(stepper.parts, whole ? 1 : 2);
+        StepSettings step = {.restart = true, .apply = true, .clip = 10};
+        assert_true(stepper_run(&stepper, &(Batch){compositions, targets, 8}, step, &error));
+        assert_true(engine_read_totals(stepper.engine, &totals[whole], &error));
+        assert_int_equal(totals[whole].good_steps, 1);
+        stepper_close(&stepper);
+    }
+    assert_float_equal(totals[0].gradient_norm, totals[1].gradient_norm, 1e-3 * totals[1].gradient_norm);
+    loader_free(loader);
+
+    int images;
+    run.recipe.size = 1024;
+    assert_false(stepper_plan(device, TYPE_F32, run.model, &run.recipe, &images, &error));
+    run.recipe.size = (int)strtol(strstr(error.message, "--size") + strlen("--size"), NULL, 10);
+    assert_true(run.recipe.size > 64 && stepper_plan(device, TYPE_F32, run.model, &run.recipe, &images, &error));
+    toy_close(&run);
+}
+
+static void divergence_stops_the_run(void **state) {
+    (void)state;
+    RunRequest request = toy_request("diverge", outputs);
+    Run run;
+    Trained trained;
+    toy_open(&run, &request, -1);
+    run.model->values[0] = NAN;
+    assert_false(train(&run.workshop, run.model, &run.recipe, "train", run.folder, &trained, &error));
+    assert_contains(error.message, "not finite");
+    toy_close(&run);
+}
+
+#define TRAIN(folder, ...)                                                                                             \
+    RUN_ESPALIER("train", toy_cfg(), toy_data(), "--threads", "2", "--out", scratch_path(folder), __VA_ARGS__)
+
+static void expect(Outcome outcome, int status, const char *message) {
+    assert_contains(outcome.err, message);
+    assert_int_equal(outcome.status, status);
+}
+
+static void the_command_repeats_itself_and_guards_its_folder(void **state) {
+    (void)state;
+    expect(TRAIN("one", "--epochs", "2"), 0, "train   2/2");
+    expect(TRAIN("two", "--epochs", "2", "--seed", "1"), 0, "train   2/2");
+    assert_false(same_bytes("one", "two", LAST_FILE));
+    expect(TRAIN("two", "--epochs", "2"), 1, "--overwrite");
+    expect(TRAIN("two", "--overwrite", "--size", "50"), 1, "50");
+    assert_true(file_exists(scratch_path("two/" BEST_FILE)));
+    expect(TRAIN("two", "--overwrite", "--recipe", scratch_path("one/" RECIPE_FILE)), 0, "train   2/2");
+    assert_true(same_bytes("one", "two", LAST_FILE) && same_bytes("one", "two", BEST_FILE));
+    assert_true(same_bytes("one", "two", SPLIT_FILE) && same_bytes("one", "two", BATCHES_FILE));
+
+    expect(TRAIN("one", "--resume"), 0, "had finished");
+    expect(TRAIN("one", "--resume", "--batch", "4"), 1, "another batch");
+    expect(TRAIN("none", "--resume"), 1, "nothing to resume");
+    expect(TRAIN("toy/run", "--epochs", "1"), 1, "data set");
+    expect(TRAIN("none", "--freeze", "stme"), 1, "did you mean stem?");
+    expect(TRAIN("none", "--weights", "absent.pt"), 1, "absent.pt");
+    expect(TRAIN("none", "--sparsity", "some"), 2, "'auto'");
+    assert_false(folder_exists(scratch_path("none")) || folder_exists(scratch_path("toy/run")));
+
+    // Fine-tuning keeps the split, whatever its own seed.
+    Outcome outcome = RUN_ESPALIER("finetune", scratch_path("one/" BEST_FILE), toy_data(), "--epochs", "1", "--seed",
+                                   "5", "--json", "--out", scratch_path("tuned"));
+    expect(outcome, 0, "finetune   1/1");
+    json_t *result = json_loads(outcome.out, 0, NULL);
+    assert_int_equal(json_integer_value(json_object_get(result, "best_epoch")), 1);
+    json_decref(result);
+    assert_true(same_bytes("one", "tuned", SPLIT_FILE));
+}
+
+static void changed_or_broken_data_is_found_before_training(void **state) {
+    (void)state;
+    expect(TRAIN("before", "--epochs", "1"), 0, "train   1/1");
+    scratch_text("toy/00.txt", "0 0.5 0.5 0.3 0.3\n");
+    scratch_text("toy/01.txt", "1 0.5 0.5 0.3 0.3\n");
+    expect(TRAIN("before", "--resume"), 1, "other images or labels");
+    size_t size;
+    void *bytes = file_read(scratch_path("toy/07.png"), 1 << 20, &size, &error);
+    assert_true(file_write(scratch_path("toy/07.png"), bytes, size / 2, &error));
+    free(bytes);
+    expect(TRAIN("after", "--epochs", "1"), 1, "07.png");
+    assert_false(folder_exists(scratch_path("after")));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(it_learns_to_find_squares),
+        cmocka_unit_test(a_resumed_run_gives_the_same_bytes),
+        cmocka_unit_test(frozen_layers_keep_their_weights),
+        cmocka_unit_test(patience_stops_a_run_that_no_longer_gains),
+        cmocka_unit_test(a_fixed_lambda_shrinks_every_gamma_as_forecast),
+        cmocka_unit_test(a_batch_that_does_not_fit_is_split_or_refused),
+        cmocka_unit_test(divergence_stops_the_run),
+        cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),
+        cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
