@@ -3,7 +3,8 @@
 # make test       runs the tests                                          the missing packages,
 # make sanitize   runs them under ASan and UBSan, in build-sanitize/      and say so first)
 # make lint       checks format and style; FILES="..." limits it
-# Settings: DNNL=0 (convolutions without oneDNN), BUILD=folder, CFLAGS, CC, V=1 (show the commands).
+# make bundle     packs it, with its libraries, for a machine where nothing can be installed
+# Settings: DNNL=0 (convolutions without oneDNN), CUDA=0, BUILD=folder, CFLAGS, CC, V=1 (show the commands).
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -38,6 +39,7 @@ LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null
 	$(addprefix -Xlinker -rpath=,$(OPENBLAS_FOLDER))
 
 include nn/backend/cpu/cpu.mk
+include nn/backend/cuda/cuda.mk
 
 SOURCES := $(wildcard base/*.c data/*.c data/*/*.c nn/*.c nn/graph/*.c nn/ops/*.c nn/blocks/*.c nn/passes/*.c \
 	nn/formats/*.c nn/backend/*.c nn/backend/reference/*.c infer/*.c prune/*.c train/*.c jobs/*.c jobs/*/*.c)
@@ -47,13 +49,13 @@ TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 PROGRAM_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test sanitize lint clean FORCE
+.PHONY: all bundle demo test sanitize lint clean FORCE
 .DELETE_ON_ERROR:
 ifneq ($(V),1)
 .SILENT:
 endif
 
-all: $(BUILD)/espalier
+all: $(BUILD)/espalier $(PLUGIN)
 
 # Each of these files holds settings and is touched only when they change, so that what they affect is rebuilt.
 $(BUILD)/compile.settings: export SETTINGS := $(COMPILE)
@@ -82,11 +84,14 @@ $(BUILD)/espalier: $(PROGRAM_OBJECTS) $(BUILD)/core.a
 $(TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a
 	$(CC) $(CFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
 
-test: all $(TESTS)
+test: $(BUILD)/espalier $(TESTS)
 	@failed=; for test in $(TESTS); do ESPALIER=$(BUILD)/espalier $$test || failed="$$failed $$test"; done; \
 	if [ -n "$$failed" ]; then echo "Failed:$$failed" >&2; exit 1; fi
 
-demo: all
+bundle: all
+	@scripts/bundle.sh $(BUILD) espalier-$(VERSION)-$(shell uname -m)
+
+demo: $(BUILD)/espalier $(if $(wildcard /dev/nvidiactl),$(PLUGIN))
 	@scripts/demo.sh $(BUILD)
 
 sanitize: export LSAN_OPTIONS := suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0

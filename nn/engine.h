@@ -29,7 +29,8 @@ typedef struct {
     int batch, height, width;
     Type precision;
     unsigned skipped_passes;
-    bool keep_heads; // for engine_read_head; always so for HEADS and EXPLAIN
+    bool keep_heads;   // for engine_read_head; always so for HEADS and EXPLAIN
+    bool long_running; // it will run thousands of times, so a device may spend seconds on tuning; training always may
 
     DetectSettings detect;
 

@@ -129,6 +129,7 @@ bool plan_create(Plan *plan, const Device *device, const Model *model, const Eng
                    .watched_gradients = NEW(int, options->watched_count)};
     if (!check_request(device, model, options, error))
         return false;
+    plan->context.long_running = options->long_running || options->purpose == PURPOSE_TRAIN;
     Graph *graph = &plan->graph;
     unsigned passes = ~options->skipped_passes;
     track_origins(graph);
@@ -147,7 +148,8 @@ bool plan_create(Plan *plan, const Device *device, const Model *model, const Eng
         drop_dead_nodes(graph);
     alias_slices(graph, device, passes & PASS_ALIAS);
     lay_out_parameters(graph, &plan->context);
-    plan->arena_bytes = plan_memory(graph, passes & PASS_REUSE, options->purpose == PURPOSE_EXPLAIN);
+    plan->arena_bytes =
+        plan_memory(graph, passes & PASS_REUSE, options->purpose == PURPOSE_EXPLAIN, device->weight_gradient_lag);
     return true;
 }
 

@@ -39,7 +39,6 @@ static const Case convs[] = {
     {"3x3 stem", {2, 9, 11, 12}, WINDOW(3, 1, 1), .count = 16},
     {"precise head", {2, 5, 3, 64}, CONV(1, 1, 0, .precise = true), WITH_BIAS, 255},
     {"precise, one class", {3, 9, 7, 33}, CONV(1, 1, 0, .precise = true), WITH_BIAS, 18},
-    {"precise 3x3", {1, 5, 7, 13}, CONV(3, 1, 1, .precise = true)},
 };
 
 static const Case activated_convs[] = {

@@ -33,6 +33,7 @@ typedef struct {
     Heads heads;
     LossSettings loss;
     DetectSettings detect;
+    bool long_running; // worth seconds of tuning
 } Context;
 
 // Each parameter starts at a multiple of this many values; the gaps hold zeros.
@@ -54,11 +55,12 @@ typedef struct Device Device;
 // Work takes effect in the order in which it is asked for, but only `download` and `wait` need wait for it.
 // Host memory that was passed in may be reused as soon as the function returns.
 struct Device {
-    char name[128];       // for people, with the instruction set or the card
-    Type precision;       // the fastest that it trains well in
-    int channel_multiple; // widths are padded to this
-    int inference_batch;  // images at a time, where latency does not matter
-    bool conv_activates;  // whether OP_CONV takes an activation
+    char name[128];          // for people, with the instruction set or the card
+    Type precision;          // the fastest that it trains well in
+    int channel_multiple;    // widths are padded to this
+    int inference_batch;     // images at a time, where latency does not matter
+    int weight_gradient_lag; // later calls beside which a weight gradient may still be reading its inputs
+    bool conv_activates;     // whether OP_CONV takes an activation
     bool (*supports)(const Device *device, Type precision);
     bool (*takes_row_stride)(OpKind kind); // for all its tensors
     size_t (*free_bytes)(Device *device);
@@ -87,6 +89,10 @@ struct Device {
 Device *cpu_open(int threads, const char *instruction_set, Error *error);
 // The names of those that this processor can run, best first, ended by NULL.
 const char *const *cpu_instruction_sets(void);
+
+// The first NVIDIA card, through the plug-in built from nn/backend/cuda/.
+Device *gpu_open(Error *error);
+bool gpu_is_present(void);
 
 // In nn/backend/reference/: plain loops in double precision, to test the others against. It supports every type.
 Device *reference_open(void);

@@ -10,7 +10,7 @@ typedef enum {
     OP_PIXELS,
 
     // (x; weight [, bias]) -> y = activation(weight * x + bias). Weights are (filters, size, size, inputs).
-    // y is f32 if `precise` (f64 stays f64). The activation is linear unless the back end takes it.
+    // y is f32 if `precise`, as a 1x1 head is (f64 stays f64). The activation is linear unless the back end takes it.
     OP_CONV,
     // (dy; weight) -> dx
     OP_CONV_INPUT_GRADIENT,

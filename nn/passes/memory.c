@@ -19,7 +19,7 @@ static void touch(const Graph *graph, Life *lives, int tensor, int node) {
     life->last = GREATER(life->last, node);
 }
 
-static Life *find_lives(const Graph *graph, bool repeat_backward) {
+static Life *find_lives(const Graph *graph, bool repeat_backward, int lag) {
     Life *lives = NEW(Life, graph->tensor_count);
     for (int i = 0; i < graph->tensor_count; i++) {
         const Tensor *tensor = &graph->tensors[i];
@@ -31,7 +31,7 @@ static Life *find_lives(const Graph *graph, bool repeat_backward) {
         const Node *node = &graph->nodes[index];
         forward_count = node->backward ? forward_count : index + 1;
         for (int i = 0; i < node->input_count; i++)
-            touch(graph, lives, node->inputs[i], index);
+            touch(graph, lives, node->inputs[i], index + (node->kind == OP_CONV_WEIGHT_GRADIENT ? lag : 0));
         for (int i = 0; i < node->output_count; i++)
             touch(graph, lives, node->outputs[i], index);
     }
@@ -46,8 +46,8 @@ static int compare_sizes(const void *left, const void *right) {
     return a->size != b->size ? (a->size < b->size) - (a->size > b->size) : a->tensor - b->tensor;
 }
 
-size_t plan_memory(Graph *graph, bool reuse, bool repeat_backward) {
-    Life *lives = find_lives(graph, repeat_backward), *placed = NEW(Life, graph->tensor_count); // by address
+size_t plan_memory(Graph *graph, bool reuse, bool repeat_backward, int lag) {
+    Life *lives = find_lives(graph, repeat_backward, lag), *placed = NEW(Life, graph->tensor_count); // by address
     qsort(lives, graph->tensor_count, sizeof *lives, compare_sizes);
     size_t arena = 0;
     int count = 0;

@@ -43,8 +43,8 @@ void alias_slices(Graph *graph, const Device *device, bool views);
 void lay_out_parameters(Graph *graph, Context *context);
 
 // Gives tensors their addresses, and returns the arena's size. With `repeat_backward`, the backward nodes can run
-// again without the forward ones.
-size_t plan_memory(Graph *graph, bool reuse, bool repeat_backward);
+// again without the forward ones. A weight gradient's inputs live `lag` nodes longer.
+size_t plan_memory(Graph *graph, bool reuse, bool repeat_backward, int lag);
 
 // The tensor that owns this one's memory, and this one's first channel in it.
 int tensor_root(const Graph *graph, int tensor, int *channel);

@@ -1,0 +1,50 @@
+// Our own kernels, as the C side of the back end sees them. Widths, strides and slice offsets are multiples of PACK.
+#pragma once
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "nn/backend/backend.h"
+
+enum { PACK = 8 }; // channels that a thread moves at once: 16 bytes in half precision
+
+// What a call needs besides its operands, in bytes.
+typedef struct {
+    size_t zeroed;  // cleared before each run
+    size_t scratch; // any contents
+} Needs;
+
+typedef struct {
+    cudaStream_t stream;
+    int processors;
+    bool early_start; // a kernel may be scheduled while the one before it drains (Hopper on)
+    const Context *context;
+    void *zeroed, *scratch;
+    void *weights; // STORE_VALUES in `precision`, or NULL in float32
+    Type precision;
+} Launch;
+
+// A failed launch is left for cudaGetLastError.
+typedef struct {
+    void (*launch)(const Launch *launch, const Call *call);
+    Needs (*needs)(const Context *context, const Call *call); // NULL for nothing
+} Kernel;
+
+extern const Kernel kernel_pixels, kernel_normalize, kernel_normalize_gradient, kernel_add, kernel_maxpool,
+    kernel_maxpool_gradient, kernel_upsample, kernel_upsample_gradient, kernel_loss, kernel_optimize, kernel_detect;
+
+// The parts of OP_CONV and OP_CONV_WEIGHT_GRADIENT that concern the bias.
+extern const Kernel kernel_bias, kernel_bias_gradient;
+
+// Between float32 and half precision. `count` is a multiple of PACK.
+void launch_narrow(const Launch *launch, const float *source, void *target, size_t count);
+void launch_widen(const Launch *launch, const void *source, float *target, size_t count);
+
+// The compositions and their tiles' pixels are in device memory.
+void launch_compose(const Launch *launch, const Composition *compositions, View pixels);
+
+#ifdef __cplusplus
+}
+#endif
