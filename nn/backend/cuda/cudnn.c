@@ -148,7 +148,7 @@ static bool is_acceptable(Pool *pool, Descriptor configuration, Type type) {
             (numerics[i] != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || type == TYPE_F32))
             return false;
     for (int i = 0; i < behaviour_count; i++)
-        if (behaviours[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION && !getenv("X_JIT"))
+        if (behaviours[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)
             return false;
     return true;
 }

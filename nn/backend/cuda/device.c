@@ -92,7 +92,7 @@ Device *cuda_open(Error *error) {
     Card *card = NEW(Card, 1);
     card->device = (Device){.channel_multiple = PACK,
                             .inference_batch = 16,
-                            .weight_gradient_lag = getenv("X_LAG") ? atoi(getenv("X_LAG")) : 8,
+                            .weight_gradient_lag = 8,
                             .supports = supports,
                             .takes_row_stride = takes_row_stride,
                             .free_bytes = free_bytes,

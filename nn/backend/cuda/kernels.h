@@ -19,7 +19,6 @@ typedef struct {
 typedef struct {
     cudaStream_t stream;
     int processors;
-    bool early_start; // a kernel may be scheduled while the one before it drains (Hopper on)
     const Context *context;
     void *zeroed, *scratch;
     void *weights; // STORE_VALUES in `precision`, or NULL in float32

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "nn/backend/cuda/tuner.h"
 
-enum { ALIGNMENT = 256, HOPPER = 9 };
+enum { ALIGNMENT = 256 };
 
 static const Kernel *const kernels[OP_KIND_COUNT] = {
     [OP_PIXELS] = &kernel_pixels,
@@ -83,7 +83,6 @@ static Operands operands_of(const Program *program, const Call *call, bool wide_
 static Launch launch_on(const Program *program, const Lane *lane) {
     return (Launch){.stream = lane->stream,
                     .processors = program->card->processors,
-                    .early_start = program->card->generation >= HOPPER && !getenv("X_NOPDL"),
                     .context = &program->context,
                     .scratch = program->scratch,
                     .weights = program->weights,
@@ -117,13 +116,13 @@ static bool enqueue_program(void *argument, Error *error) {
     const Task *last_aside = NULL;
     bool ok = clear(program, error);
     for (const Task *task = program->tasks; ok && task != program->tasks + program->count; task++) {
-        if (is_aside(&task->call) && !getenv("X_NOSIDE")) {
+        if (is_aside(&task->call)) {
             last_aside = task;
             ok = CUDA(cudaEventRecord(task->started, main->stream), error) &&
                  CUDA(cudaStreamWaitEvent(side->stream, task->started, 0), error) &&
                  enqueue_task(program, task, side, error) && CUDA(cudaEventRecord(task->ended, side->stream), error);
         } else {
-            ok = (task->awaited < 0 || getenv("X_NOSIDE") ||
+            ok = (task->awaited < 0 ||
                   CUDA(cudaStreamWaitEvent(main->stream, program->tasks[task->awaited].ended, 0), error)) &&
                  enqueue_task(program, task, main, error);
         }

@@ -137,16 +137,12 @@ static float time_trial(Trial *trial, float best) {
 
 static void search(Tuner *tuner, Choice *choice, const Problem *problem, Operands operands, bool measure) {
     float best = INFINITY;
-    if (getenv("X_LOG"))
-        fprintf(stderr, "%s:", choice->key);
     for (int finder = 0; finder < COUNT_OF(finders) && (measure || !choice->method); finder++) {
         Method *methods[MOST_METHODS];
         int count = finders[finder](tuner->card, problem, ANY_RANK, measure ? MOST_METHODS : 1, methods);
         for (int i = 0; i < count; i++) {
             Method *loser = methods[i];
             float elapsed = measure ? time_trial(&(Trial){tuner->card, methods[i], operands}, best) : 0;
-            if (getenv("X_LOG"))
-                fprintf(stderr, " %c%d=%.0f", "bd"[finder], methods[i] -> rank, elapsed * 1000 / REPEATS);
             if (elapsed < best) {
                 best = elapsed;
                 loser = choice->method;
@@ -158,8 +154,6 @@ static void search(Tuner *tuner, Choice *choice, const Problem *problem, Operand
                 loser->free(loser);
         }
     }
-    if (getenv("X_LOG"))
-        fprintf(stderr, " best %.0f\n", best * 1000 / REPEATS);
     choice->measured = measure && choice->method;
     tuner->changed |= choice->measured;
 }

@@ -84,21 +84,10 @@ template <typename Work> static void with_type(Type type, Work work) {
         work(float());
 }
 
-// Every kernel starts with this: see Launch.early_start.
-static DEVICE void await_inputs() {
-#if __CUDA_ARCH__ >= 900
-    cudaGridDependencySynchronize();
-    cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
 template <typename... Parameters, typename... Arguments>
 static void start(const Launch *launch, void (*kernel)(Parameters...), dim3 blocks, int threads,
                   Arguments... arguments) {
-    cudaLaunchAttribute early = {};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {blocks, dim3(threads), 0, launch->stream, &early, launch->early_start ? 1U : 0U};
+    cudaLaunchConfig_t config = {blocks, dim3(threads), 0, launch->stream, NULL, 0};
     cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

@@ -5,7 +5,6 @@ enum { PIXELS_PER_THREAD = 4 };
 
 // A row of blocks for each image.
 static __global__ void compose(const Composition *compositions, Shape shape, uint8_t *pixels) {
-    await_inputs();
     __shared__ Composition composition;
     static_assert(sizeof composition <= THREADS * sizeof(int), "a thread copies one word");
     if (threadIdx.x < sizeof composition / sizeof(int))

@@ -15,7 +15,6 @@ struct Candidates {
 
 static __global__ void list_candidates(const __grid_constant__ Levels levels, DetectSettings settings,
                                        Candidates candidates) {
-    await_inputs();
     int image = (int)blockIdx.y, index = (int)item_index(), classes = levels.heads.class_count;
     if (index >= levels.slots())
         return;
@@ -108,7 +107,6 @@ static DEVICE bool suppresses(const Detection &kept, const Detection &other, flo
 
 static __global__ void __launch_bounds__(CHUNK) suppress(const __grid_constant__ Levels levels, DetectSettings settings,
                                                          Candidates candidates, Detection *detections, int *counts) {
-    await_inputs();
     __shared__ Key chunk[CHUNK];
     __shared__ Detection decoded[CHUNK];
     __shared__ bool alive[CHUNK];

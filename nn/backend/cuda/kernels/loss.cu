@@ -25,7 +25,6 @@ static DEVICE bool match_candidate(const Levels &levels, const LossSettings &set
 
 static __global__ void assign(const __grid_constant__ Levels levels, const __grid_constant__ LossSettings settings,
                               Chains chains, Totals *totals) {
-    await_inputs();
     int count = levels.heads.level_count * NEIGHBOURS * levels.heads.anchor_count * chains.list->count;
     if (item_index() == 0)
         totals->batches++;
@@ -88,7 +87,6 @@ template <typename T> struct Gradients { Rows<T> levels[MOST_LEVELS]; };
 template <typename T>
 static __global__ void score(const __grid_constant__ Levels levels, const __grid_constant__ LossSettings settings,
                              Chains chains, const __grid_constant__ Gradients<T> gradients, Totals *totals) {
-    await_inputs();
     float losses[LOSS_TERMS] = {}, scale = (float)levels.batch * totals->loss_scale;
     int slots = levels.slots();
     for (int index = (int)item_index(); index < levels.batch * slots; index += (int)gridDim.x * THREADS) {

@@ -6,7 +6,6 @@ struct alignas(PACK) Winners {
 
 template <typename T>
 static __global__ void maxpool(Attributes window, Shape in, Rows<T> x, Shape out, Rows<T> y, Rows<uint8_t> winner) {
-    await_inputs();
     Cell cell;
     if (!find_cell(out, &cell))
         return;
@@ -40,7 +39,6 @@ static __global__ void maxpool(Attributes window, Shape in, Rows<T> x, Shape out
 template <typename T>
 static __global__ void maxpool_gradient(Attributes window, Shape out, Rows<T> dy, Rows<uint8_t> winner, Shape in,
                                         Rows<T> dx) {
-    await_inputs();
     Cell cell;
     if (!find_cell(in, &cell))
         return;

@@ -14,7 +14,6 @@ static DEVICE void gather_block(const uint8_t *pixels, Shape in, int side, Cell 
 
 template <typename T>
 static __global__ void read_pixels(const uint8_t *pixels, Shape in, int side, Shape out, Rows<T> y) {
-    await_inputs();
     Cell cell;
     if (!find_cell(out, &cell))
         return;
@@ -39,7 +38,6 @@ template <typename T> struct Terms {
 };
 
 template <typename T> static __global__ void add(Terms<T> terms, Shape shape, Rows<T> y) {
-    await_inputs();
     Cell cell;
     if (!find_cell(shape, &cell))
         return;
@@ -65,7 +63,6 @@ static void launch_add(const Launch *launch, const Call *call) {
 // A thread for each pack of the small map, in both directions.
 template <typename T, bool GRADIENT>
 static __global__ void upsample(Shape small_shape, Rows<T> small, Shape large_shape, Rows<T> large, int factor) {
-    await_inputs();
     Cell cell;
     if (!find_cell(small_shape, &cell))
         return;
@@ -93,7 +90,6 @@ template <bool GRADIENT> static void launch_upsample(const Launch *launch, const
 }
 
 template <typename From, typename To> static __global__ void convert(Rows<From> source, Rows<To> target, size_t packs) {
-    await_inputs();
     if (item_index() < packs)
         target.store(item_index(), 0, source.load(item_index(), 0));
 }

@@ -6,7 +6,6 @@ enum { RESIDENT = 4 };
 // Sums are taken about the first row, so that a large mean does not swamp the variance.
 template <typename T>
 static __global__ void __launch_bounds__(THREADS, RESIDENT) sum_moments(Sweep sweep, Rows<T> x, double *totals) {
-    await_inputs();
     int channel = sweep.channel();
     Values origin = sweep.active() ? x.load(0, channel) : Values{}, sum = {}, squares = {};
     sweep.run<4, true>([&](int row) { return x.fetch(row, channel); },
@@ -44,7 +43,6 @@ static DEVICE Affine batch_affine(const Sweep &sweep, const Norm &norm, int chan
 template <typename T, bool PLAIN>
 static __global__ void __launch_bounds__(THREADS, RESIDENT)
     normalize(Sweep sweep, Norm norm, Rows<T> x, Rows<T> residual, Rows<T> y, const double *totals, float *saved) {
-    await_inputs();
     __shared__ float scales[BLOCK_CHANNELS], shifts[BLOCK_CHANNELS];
     if ((int)threadIdx.x < sweep.block_channels()) {
         int own = sweep.first_channel() + (int)threadIdx.x;

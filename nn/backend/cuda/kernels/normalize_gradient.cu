@@ -48,7 +48,6 @@ template <typename T, bool PLAIN> struct Sources {
 template <typename T, bool PLAIN>
 static __global__ void __launch_bounds__(THREADS, RESIDENT)
     sum_gradients(Sweep sweep, Sources<T, PLAIN> sources, double *totals) {
-    await_inputs();
     __shared__ float scales[BLOCK_CHANNELS], shifts[BLOCK_CHANNELS], means[BLOCK_CHANNELS];
     if ((int)threadIdx.x < sweep.block_channels()) {
         Affine affine = sources.affine(sweep, sweep.first_channel() + (int)threadIdx.x);
@@ -74,7 +73,6 @@ template <typename T, bool PLAIN>
 static __global__ void __launch_bounds__(THREADS, RESIDENT)
     spread_gradients(Sweep sweep, Sources<T, PLAIN> sources, const double *totals, Rows<T> dx, float *by_gamma,
                      float *by_beta) {
-    await_inputs();
     __shared__ float scales[BLOCK_CHANNELS], shifts[BLOCK_CHANNELS], slopes[BLOCK_CHANNELS], levels[BLOCK_CHANNELS];
     if ((int)threadIdx.x < sweep.block_channels()) {
         int own = sweep.first_channel() + (int)threadIdx.x;
@@ -127,7 +125,6 @@ static void launch_gradient(const Launch *launch, const Call *call) {
 
 template <typename T>
 static __global__ void __launch_bounds__(THREADS, RESIDENT) sum_rows(Sweep sweep, Rows<T> dy, double *totals) {
-    await_inputs();
     Values sum = {};
     sweep.run<4, false>([&](int row) { return dy.fetch(row, sweep.channel()); },
                         [&](int, const Pack<T> &pack) { sum += pack.values(); });
@@ -135,7 +132,6 @@ static __global__ void __launch_bounds__(THREADS, RESIDENT) sum_rows(Sweep sweep
 }
 
 static __global__ void keep_sums(const double *totals, float *sums, int count) {
-    await_inputs();
     if (item_index() < (size_t)count)
         sums[item_index()] = (float)totals[item_index()];
 }

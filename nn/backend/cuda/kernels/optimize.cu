@@ -12,7 +12,6 @@ static DEVICE Rows<float> store_of(const Context &context, Store store) {
 }
 
 static __global__ void accumulate(Context context, const StepSettings *step, Verdict *verdict) {
-    await_inputs();
     size_t packs = context.group_ends[TRAINED_GROUPS - 1] / PACK;
     float unscale = 1 / context.totals->loss_scale, squares = 0;
     for (size_t pack = item_index(); pack < packs; pack += (size_t)gridDim.x * THREADS) {
@@ -28,7 +27,6 @@ static __global__ void accumulate(Context context, const StepSettings *step, Ver
 }
 
 static __global__ void judge(Totals *totals, const StepSettings *step, Verdict *verdict) {
-    await_inputs();
     if (step->apply)
         verdict->factor = optimizer_judge(step, verdict->sum_of_squares, totals);
 }
@@ -53,7 +51,6 @@ static DEVICE void train(const Context &context, const StepSettings *step, size_
 
 template <typename T>
 static __global__ void update(Context context, const StepSettings *step, const Verdict *verdict, Rows<T> weights) {
-    await_inputs();
     size_t pack = item_index();
     if (verdict->factor == 0 || pack >= context.value_count / PACK)
         return;
