@@ -1,5 +1,34 @@
 #include "nn/backend/cpu/convolution.h"
 
+void free_flat_plan(Plan *plan) {
+    free(plan);
+}
+
+// oneDNN is as fast as ours or faster on plain passes, above all narrow ones. Ours measure faster where it would have
+// to copy a slice, stride or apply an activation, and on weight gradients in bf16 or with few inputs.
+static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind) {
+    bool bf16 = sweep->source.type == TYPE_BF16;
+    if (bf16 && cpu->has_tiles)
+        return true;
+    if (kind == OP_CONV_WEIGHT_GRADIENT && (bf16 || sweep->source.shape.channels < 16))
+        return false;
+    return sweep->attributes.stride == 1 && sweep->attributes.activation == ACTIVATION_LINEAR &&
+           !view_is_slice(&sweep->source) && !view_is_slice(&sweep->target);
+}
+
+Plan *convolution_plan(const Cpu *cpu, const Call *call, const Workspace *work, const Method **method) {
+    Sweep sweep = sweep_of(call);
+    const Method *preferred = suits_dnnl(cpu, &sweep, call->kind) ? dnnl_method() : NULL;
+    const Method *forced[] = {cpu->forced, NULL, NULL, cpu->kernels->blas};
+    const Method *chosen[] = {preferred, cpu->kernels->direct, dnnl_method(), cpu->kernels->blas};
+    Plan *plan = NULL;
+    for (int i = 0; i < COUNT_OF(chosen) && !plan; i++) {
+        *method = cpu->forced ? forced[i] : chosen[i];
+        plan = *method ? (*method)->plan(call, work) : NULL;
+    }
+    return plan;
+}
+
 // Of the taps that reach a phase of the input gradient, the last in the filter reads the earliest dy.
 static TapRun backward_taps(Attributes attributes, int phase) {
     int stride = attributes.stride, first = (phase + attributes.pad) % stride;

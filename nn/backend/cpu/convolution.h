@@ -18,6 +18,11 @@ struct Method {
     void (*free)(Plan *plan);
 };
 
+void free_flat_plan(Plan *plan); // for plans that own nothing else
+
+// Chooses a method, and returns its plan. `call` must outlive it.
+Plan *convolution_plan(const Cpu *cpu, const Call *call, const Workspace *work, const Method **method);
+
 const Method *dnnl_method(void); // NULL in a build without oneDNN
 
 // Along one axis, the taps that reach one phase of the target.
@@ -57,14 +62,14 @@ static inline Point sweep_point(const Sweep *sweep, size_t index) {
     return (Point){line / sweep->height, (int)(line % sweep->height), (int)(index % sweep->width)};
 }
 
+static inline void sweep_next_line(const Sweep *sweep, Point *point) {
+    bool last = point->y + 1 == sweep->height;
+    *point = (Point){point->image + last, last ? 0 : point->y + 1, 0};
+}
+
 static inline void sweep_advance(const Sweep *sweep, Point *point) {
-    if (++point->x < sweep->width)
-        return;
-    point->x = 0;
-    if (++point->y < sweep->height)
-        return;
-    point->y = 0;
-    point->image++;
+    if (++point->x == sweep->width)
+        sweep_next_line(sweep, point);
 }
 
 // The target's row for one phase of a grid point, or NULL if that is past the edge.

@@ -25,7 +25,7 @@ typedef struct {
 // Everything in kernels/, for one instruction set.
 struct Kernels {
     const Kernel *of_kind[OP_KIND_COUNT]; // NULL for convolutions, which have a Method
-    const Method *blas;
+    const Method *direct, *blas;
     void (*compose)(const Composition *compositions, View pixels);
     void (*convert)(View target, View source); // between any types and strides, on the calling thread
 };
@@ -36,7 +36,8 @@ extern const Kernel cpu_loss, cpu_detect;
 typedef struct {
     Device device;
     const Kernels *kernels;
-    const Method *method; // of the convolutions that it takes; OpenBLAS does the rest
+    const Method *forced; // the method to try first for every convolution, or NULL to choose for each
+    bool has_tiles;       // AMX, which only oneDNN uses
     int threads;
 } Cpu;
 
@@ -67,6 +68,10 @@ static inline char *view_row(const View *view, size_t row) {
 
 static inline size_t view_row_at(const View *view, size_t image, int y, int x) {
     return (image * view->shape.height + y) * view->shape.width + x;
+}
+
+static inline bool view_is_slice(const View *view) {
+    return view->stride != view->shape.channels;
 }
 
 // Some rows, as a view of their own.

@@ -13,6 +13,11 @@ FLAGS_avx2 := -mavx2 -mfma
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 FLAGS_avx512bf16 := $(FLAGS_avx512) -mavx512bf16
 
+# GCC orders instructions before allocating registers only if asked. It then interleaves the rows of a group.
+ifeq ($(findstring clang,$(shell $(CC) --version)),)
+$(BUILD)/nn/backend/cpu/kernels/normalize.%.o: SCHEDULING := -fschedule-insns -fsched-pressure
+endif
+
 ifeq ($(DNNL),0)
 CPU_SOURCES += nn/backend/cpu/no_dnnl.c
 else
@@ -27,6 +32,6 @@ define KERNEL_RULE
 $$(BUILD)/%.$(1).o: %.c nn/backend/cpu/cpu.mk
 	@mkdir -p $$(@D)
 	@echo "compile $$< for $(1)"
-	@$$(COMPILE) $$(FLAGS_$(1)) -ffp-contract=fast -DKERNEL_SUFFIX=$(1) -c $$< -o $$@
+	@$$(COMPILE) $$(FLAGS_$(1)) $$(SCHEDULING) -ffp-contract=fast -DKERNEL_SUFFIX=$(1) -c $$< -o $$@
 endef
 $(foreach set,$(INSTRUCTION_SETS),$(eval $(call KERNEL_RULE,$(set))))

@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 enum { MOST_SETS = 4 };
 
 static const char *set_names[MOST_SETS + 1];
@@ -30,6 +34,16 @@ static void find_sets(void) {
         offer("avx2", &kernels_avx2);
 #endif
     offer("baseline", &kernels_baseline);
+}
+
+static bool has_tiles(void) {
+#ifdef __x86_64__
+    enum { AMX_BF16 = 1 << 22 };
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 0, &a, &b, &c, &d) && d & AMX_BF16;
+#else
+    return false;
+#endif
 }
 
 const char *const *cpu_instruction_sets(void) {
@@ -72,6 +86,21 @@ static void close_device(Device *device) {
     free(device);
 }
 
+// For measuring and testing one method.
+static bool read_forced_method(const Kernels *kernels, const Method **forced, Error *error) {
+    const char *name = getenv("ESPALIER_CONVOLUTION");
+    if (!name || !*name)
+        return true;
+    const Method *methods[] = {kernels->direct, kernels->blas, dnnl_method()};
+    for (int i = 0; i < COUNT_OF(methods); i++)
+        if (methods[i] && strcasecmp(name, methods[i]->name) == 0) {
+            *forced = methods[i];
+            return true;
+        }
+    return FAIL(error, "ESPALIER_CONVOLUTION is \"%s\"; unset it, or use %sdirect or openblas", name,
+                dnnl_method() ? "onednn, " : "");
+}
+
 Device *cpu_open(int threads, const char *instruction_set, Error *error) {
     const char *const *names = cpu_instruction_sets();
     int set = 0;
@@ -80,11 +109,14 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
     if (!names[set])
         return FAIL_NULL(error, "this processor has no instruction set \"%s\"; its best is %s", instruction_set,
                          names[0]);
+    const Kernels *kernels = set_kernels[set];
+    const Method *forced = kernels == &kernels_baseline ? kernels->blas : NULL;
+    if (!read_forced_method(kernels, &forced, error))
+        return NULL;
     Cpu *cpu = NEW(Cpu, 1);
-    cpu->kernels = set_kernels[set];
-    cpu->method = cpu->kernels != &kernels_baseline && dnnl_method() ? dnnl_method() : cpu->kernels->blas;
+    *cpu = (Cpu){.kernels = kernels, .forced = forced, .has_tiles = has_tiles()};
     cpu->threads = threads > 0 ? threads : omp_get_num_procs();
-    bool bf16 = strcmp(names[set], "avx512bf16") == 0 && cpu->method != cpu->kernels->blas;
+    bool bf16 = strcmp(names[set], "avx512bf16") == 0 && forced != kernels->blas;
     cpu->device = (Device){.precision = bf16 ? TYPE_BF16 : TYPE_F32,
                            .channel_multiple = 4,
                            .inference_batch = 4,
@@ -103,7 +135,8 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
                            .run = cpu_run,
                            .free_program = cpu_free_program,
                            .close = close_device};
-    snprintf(cpu->device.name, sizeof cpu->device.name, "CPU (%s, %s, %d thread%s)", names[set], cpu->method->name,
-             cpu->threads, cpu->threads == 1 ? "" : "s");
+    const char *method = forced ? forced->name : dnnl_method() ? dnnl_method()->name : kernels->direct->name;
+    snprintf(cpu->device.name, sizeof cpu->device.name, "CPU (%s, %s, %d thread%s)", names[set], method, cpu->threads,
+             cpu->threads == 1 ? "" : "s");
     return &cpu->device;
 }

@@ -42,10 +42,6 @@ static bool has_bias(const Call *call) {
                                  : call->kind == OP_CONV_WEIGHT_GRADIENT && call->gradients[CONV_BIAS];
 }
 
-static bool is_sliced(const View *view) {
-    return view->stride != view->shape.channels;
-}
-
 static dnnl_data_type_t data_type(Type type) {
     return type == TYPE_BF16 ? dnnl_bf16 : dnnl_f32;
 }
@@ -200,7 +196,7 @@ static void place_operands(DnnlPlan *plan) {
     for (int i = X; i <= WEIGHTS; i++) {
         size_t size = argument_size(&plan->convolution, argument_of(kind, i));
         plan->places[i] = end;
-        if (i == WEIGHTS ? kind == OP_CONV_WEIGHT_GRADIENT : is_sliced(&plan->views[i]))
+        if (i == WEIGHTS ? kind == OP_CONV_WEIGHT_GRADIENT : view_is_slice(&plan->views[i]))
             end += size;
         else if (i == WEIGHTS)
             plan->plan.packed_size = size;
@@ -280,9 +276,9 @@ static bool run(const Plan *base, const Workspace *work, const void *packed) {
     View dense[2];
     for (int i = X; i <= Y; i++) {
         const View *view = &plan->views[i];
-        data[i] = is_sliced(view) ? work->scratch + plan->places[i] : view->data;
+        data[i] = view_is_slice(view) ? work->scratch + plan->places[i] : view->data;
         dense[i] = view_dense(data[i], view->shape, view->type);
-        if (is_sliced(view) && i != written)
+        if (view_is_slice(view) && i != written)
             copy_rows(work, dense[i], *view);
     }
     dnnl_exec_arg_t arguments[OPERANDS + 1];
@@ -292,7 +288,7 @@ static bool run(const Plan *base, const Workspace *work, const void *packed) {
         return false;
     if (written == WEIGHTS)
         return !call->gradients[CONV_WEIGHT] || reorder(plan, work, call->gradients[CONV_WEIGHT], data[WEIGHTS]);
-    if (is_sliced(&plan->views[written]))
+    if (view_is_slice(&plan->views[written]))
         copy_rows(work, plan->views[written], dense[written]);
     return true;
 }

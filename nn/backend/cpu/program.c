@@ -66,15 +66,10 @@ static unsigned long prepare_threads(const Program *program) {
 
 static bool plan_step(const Cpu *cpu, const Workspace *work, Step *step, Error *error) {
     OpKind kind = step->call.kind;
-    if (kind == OP_CONV || kind == OP_CONV_INPUT_GRADIENT || kind == OP_CONV_WEIGHT_GRADIENT) {
-        const Method *methods[] = {cpu->method, cpu->kernels->blas};
-        for (int i = 0; i < COUNT_OF(methods) && !step->plan; i++) {
-            step->method = methods[i];
-            step->plan = step->method->plan(&step->call, work);
-        }
-    } else {
+    if (kind == OP_CONV || kind == OP_CONV_INPUT_GRADIENT || kind == OP_CONV_WEIGHT_GRADIENT)
+        step->plan = convolution_plan(cpu, &step->call, work, &step->method);
+    else
         step->kernel = cpu->kernels->of_kind[kind];
-    }
     return step->plan || step->kernel || FAIL(error, "%s: the CPU has no kernel of kind %d", step->call.name, kind);
 }
 

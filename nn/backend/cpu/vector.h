@@ -167,6 +167,15 @@ FORMULA Words words_from_halves(Halves x) {
 #endif
 
 // Loads and stores touch only `count` values, at any alignment. LANES or more means all; other lanes load as zero.
+FORMULA Halves halves_load(const uint16_t *data, int count) {
+    Halves x;
+    if (__builtin_expect(count >= LANES, 1))
+        memcpy(&x, data, sizeof x);
+    else
+        LOAD_PART(256, 16, x, data, count);
+    return x;
+}
+
 FORMULA Real real_load(Type type, const void *data, size_t index, int count) {
     if (type == TYPE_F32) {
         Real x;
@@ -176,14 +185,8 @@ FORMULA Real real_load(Type type, const void *data, size_t index, int count) {
             LOAD_PART(512, 32, x, (const float *)data + index, count);
         return x;
     }
-    if (type == TYPE_BF16) {
-        Halves x;
-        if (__builtin_expect(count >= LANES, 1))
-            memcpy(&x, (const uint16_t *)data + index, sizeof x);
-        else
-            LOAD_PART(256, 16, x, (const uint16_t *)data + index, count);
-        return (Real)(words_from_halves(x) << 16);
-    }
+    if (type == TYPE_BF16)
+        return (Real)(words_from_halves(halves_load((const uint16_t *)data + index, count)) << 16);
     Bytes x;
     if (__builtin_expect(count >= LANES, 1))
         memcpy(&x, (const uint8_t *)data + index, sizeof x);

@@ -158,8 +158,4 @@ static bool run(const Plan *base, const Workspace *work, const void *packed) {
     return true;
 }
 
-static void free_plan(Plan *plan) {
-    free(plan);
-}
-
-const Method KERNEL(blas) = {"OpenBLAS", plan_call, pack, run, free_plan};
+const Method KERNEL(blas) = {"OpenBLAS", plan_call, pack, run, free_flat_plan};

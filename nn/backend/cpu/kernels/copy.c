@@ -43,7 +43,7 @@ FORMULA void gather_blocks(const View *pixels, Shape shape, size_t line, int blo
 // Each line is put in order as bytes, so that it can be converted in whole vectors.
 static void pixels(const Call *call, const Workspace *work) {
     const View x = call->inputs[0], y = call->outputs[0];
-    bool dense = y.stride == y.shape.channels;
+    bool dense = !view_is_slice(&y);
     int runs = dense ? 1 : y.shape.width, length = y.shape.width * y.shape.channels / runs;
 #pragma omp parallel firstprivate(x, y)
     {

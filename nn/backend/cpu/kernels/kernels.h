@@ -4,9 +4,12 @@
 
 #include "nn/backend/cpu/convolution.h"
 
+// A loop whose count is a constant after inlining, so that the arrays that it indexes can live in registers.
+#define UNROLLED(index, count) _Pragma("GCC unroll 24") for (int index = 0; index < (count); index++)
+
 extern const Kernel KERNEL(pixels), KERNEL(add), KERNEL(normalize), KERNEL(normalize_gradient), KERNEL(maxpool),
     KERNEL(maxpool_gradient), KERNEL(upsample), KERNEL(upsample_gradient), KERNEL(optimize);
-extern const Method KERNEL(blas);
+extern const Method KERNEL(direct), KERNEL(blas);
 
 void KERNEL(compose)(const Composition *compositions, View pixels);
 void KERNEL(convert)(View target, View source);

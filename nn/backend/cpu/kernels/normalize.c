@@ -1,15 +1,19 @@
 // Batch norm, activation and residual in one, and their gradient. A bare activation is the same with a scale of 1.
-// Nothing is stored between the two but x: the gradient's two passes both recompute the activation's slope.
+// Nothing is kept between the two but x, from which the gradient recomputes the activation's slope.
 #include "nn/backend/cpu/kernels/kernels.h"
 #include "nn/math/activation.h"
 
 // A block of rows is swept one vector of channels at a time, so coefficients and sums stay in registers.
-enum { BLOCK_ROWS = 16 };
+enum { GROUP_ROWS = 4, BLOCK_BYTES = 4096, FEWEST_BLOCK_ROWS = 16, MOST_BLOCK_ROWS = 64, PREFETCH_BYTES = 8192 };
 
-typedef enum { MOMENTS, APPLY, GRADIENT_SUMS, GRADIENT } Pass;
+// With dz the gradient at the activation's input:
+typedef enum {
+    MOMENTS,    // sums of x - CENTRE and of its square
+    APPLY,      // y = activation((x - CENTRE) * SCALE + SHIFT) + residual
+    GRADIENT,   // dx = dz * SCALE, with sums of dz and of dz * (x - CENTRE)
+    CORRECTION, // dx -= (x - CENTRE) * TILT + OFFSET, for what reaches x through the batch's statistics
+} Pass;
 
-// For each channel, y = activation((x - CENTRE) * SCALE + SHIFT). With dz the gradient at the activation's input,
-// dx = dz * SCALE - (x - CENTRE) * TILT - OFFSET.
 enum { CENTRE, SCALE, SHIFT, TILT, OFFSET, COEFFICIENTS };
 
 typedef double Doubles __attribute__((vector_size(8 * LANES), aligned(8)));
@@ -21,6 +25,7 @@ typedef struct {
     Activation activation;
     size_t width; // the channels, in whole cache lines
     float *coefficients[COEFFICIENTS];
+    size_t block_rows, rows_ahead;
     double *sums; // [parts][2][width]
 } Job;
 
@@ -38,6 +43,10 @@ static size_t scratch_size(const Call *call, const Workspace *work) {
 
 static Job job_over(const View *x, const Workspace *work) {
     Job job = {.x = *x, .width = job_width(x)};
+    size_t row_size = x->shape.channels * type_size(x->type),
+           fitting = BLOCK_BYTES / row_size / GROUP_ROWS * GROUP_ROWS;
+    job.block_rows = LESSER(GREATER(fitting, FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS);
+    job.rows_ahead = GREATER(job.block_rows, PREFETCH_BYTES / row_size);
     float *floats = memset(work->scratch, 0, COEFFICIENTS * job.width * sizeof(float));
     for (int i = 0; i < COEFFICIENTS; i++)
         job.coefficients[i] = floats + i * job.width;
@@ -60,10 +69,9 @@ typedef struct {
     size_t step, ahead;
 } Cursor;
 
-FORMULA Cursor cursor_at(Type type, const View *view, size_t row, int channel) {
+FORMULA Cursor cursor_at(Type type, const Job *job, const View *view, size_t row, int channel) {
     size_t step = view->stride * type_size(type);
-    return (Cursor){(char *)view->data + row * step + channel * type_size(type), step,
-                    BLOCK_ROWS * step * (step < 256 ? 4 : 1)};
+    return (Cursor){(char *)view->data + row * step + channel * type_size(type), step, job->rows_ahead * step};
 }
 
 FORMULA char *cursor_next(Cursor *cursor) {
@@ -73,64 +81,89 @@ FORMULA char *cursor_next(Cursor *cursor) {
     return at;
 }
 
-FORMULA void sweep_column(Pass pass, Type type, Activation activation, const Job *job, Range rows, int channel,
-                          int count, double *sums) {
-    Real terms[COEFFICIENTS], first = {0}, second = {0};
-#pragma GCC unroll 8
-    for (int i = 0; i < COEFFICIENTS; i++)
-        terms[i] = floats_load(job->coefficients[i] + channel, LANES);
-    Cursor x = cursor_at(type, &job->x, rows.first, channel), others[MOST_SUMMED_GRADIENTS];
-    Cursor output = cursor_at(type, &job->output, rows.first, channel);
-    int other_count = pass == MOMENTS ? 0 : pass == APPLY ? job->other_count > 0 : job->other_count;
-#pragma GCC unroll 8
-    for (int i = 0; i < MOST_SUMMED_GRADIENTS; i++)
-        others[i] = i < other_count ? cursor_at(type, &job->others[i], rows.first, channel) : x;
-    for (size_t row = rows.first; row < rows.end; row++) {
-        Real centred = real_load(type, cursor_next(&x), 0, count) - terms[CENTRE];
-        Real z = centred * terms[SCALE] + terms[SHIFT], other = {0};
-#pragma GCC unroll 8
-        for (int i = 0; i < MOST_SUMMED_GRADIENTS; i++)
-            if (i < other_count) {
-                Real value = real_load(type, cursor_next(&others[i]), 0, count);
-                other = i ? other + value : value;
-            }
-        Real summand = pass == MOMENTS ? centred : other * activation_slope(activation, z);
-        first += summand;
-        second += summand * centred;
-        if (pass == APPLY)
-            real_store(type, cursor_next(&output), 0, count, activate(activation, z) + other);
-        if (pass == GRADIENT)
-            real_store(type, cursor_next(&output), 0, count,
-                       summand * terms[SCALE] - (centred * terms[TILT] + terms[OFFSET]));
+// What stays in registers down a column.
+typedef struct {
+    Real terms[COEFFICIENTS], sums[2];
+    Cursor x, others[MOST_SUMMED_GRADIENTS], output;
+    int other_count, count;
+} Column;
+
+// The sigmoid is one long chain of dependent steps, so several rows are loaded before any is worked on: the compiler
+// then interleaves their chains (see cpu.mk).
+FORMULA void sweep_group(Pass pass, Type type, Activation activation, int rows, Column *column) {
+    const Real *terms = column->terms;
+    Real x[GROUP_ROWS], other[GROUP_ROWS] = {0}, result[GROUP_ROWS];
+    UNROLLED (i, MOST_SUMMED_GRADIENTS) {
+        if (i >= column->other_count)
+            break;
+        UNROLLED (row, rows) {
+            Real value = real_load(type, cursor_next(&column->others[i]), 0, column->count);
+            other[row] = i ? other[row] + value : value;
+        }
     }
-    if (pass == MOMENTS || pass == GRADIENT_SUMS) {
-        *(Doubles *)(sums + channel) += __builtin_convertvector(first, Doubles);
-        *(Doubles *)(sums + job->width + channel) += __builtin_convertvector(second, Doubles);
+    UNROLLED (row, rows)
+        x[row] = real_load(type, cursor_next(&column->x), 0, column->count);
+    UNROLLED (row, rows) {
+        Real centred = x[row] - terms[CENTRE], z = centred * terms[SCALE] + terms[SHIFT];
+        Real summand = pass == MOMENTS ? centred : other[row] * activation_slope(activation, z);
+        column->sums[0] += summand;
+        column->sums[1] += summand * centred;
+        result[row] = pass == APPLY      ? activate(activation, z) + other[row]
+                      : pass == GRADIENT ? summand * terms[SCALE]
+                                         : other[row] - (centred * terms[TILT] + terms[OFFSET]);
     }
+    if (pass != MOMENTS)
+        UNROLLED (row, rows)
+            real_store(type, cursor_next(&column->output), 0, column->count, result[row]);
 }
 
-FORMULA void sweep_rows(Pass pass, Type type, Activation activation, const Job *job, Range rows, double *sums) {
-    int channels = job->x.shape.channels, whole = channels / LANES * LANES;
-    for (size_t row = rows.first; row < rows.end; row += BLOCK_ROWS) {
-        Range block = {row, LESSER(row + BLOCK_ROWS, rows.end)};
+FORMULA void sweep_column(Pass pass, Type type, Activation activation, int group, const Job *job, Range rows,
+                          int channel, int count, double *sums) {
+    Column column = {.x = cursor_at(type, job, &job->x, rows.first, channel),
+                     .output = cursor_at(type, job, &job->output, rows.first, channel),
+                     .other_count = pass == MOMENTS    ? 0
+                                    : pass == APPLY    ? job->other_count > 0
+                                    : pass == GRADIENT ? GREATER(job->other_count, 1)
+                                                       : 1,
+                     .count = count};
+    UNROLLED (i, COEFFICIENTS)
+        column.terms[i] = floats_load(job->coefficients[i] + channel, LANES);
+    UNROLLED (i, MOST_SUMMED_GRADIENTS)
+        column.others[i] =
+            i < column.other_count ? cursor_at(type, job, &job->others[i], rows.first, channel) : column.x;
+    for (size_t row = rows.first; row < rows.end; row += group)
+        sweep_group(pass, type, activation, group, &column);
+    if (pass == MOMENTS || pass == GRADIENT)
+        UNROLLED (i, 2)
+            *(Doubles *)(sums + i * job->width + channel) += __builtin_convertvector(column.sums[i], Doubles);
+}
+
+// `rows` are a multiple of `group`.
+FORMULA void sweep_rows(Pass pass, Type type, Activation activation, int group, const Job *job, Range rows,
+                        double *sums) {
+    int channels = job->x.shape.channels, whole = group > 1 ? channels / LANES * LANES : 0;
+    for (size_t row = rows.first; row < rows.end; row += job->block_rows) {
+        Range block = {row, LESSER(row + job->block_rows, rows.end)};
         for (int channel = 0; channel < whole; channel += LANES)
-            sweep_column(pass, type, activation, job, block, channel, LANES, sums);
-        if (whole < channels)
-            sweep_column(pass, type, activation, job, block, whole, channels % LANES, sums);
+            sweep_column(pass, type, activation, group, job, block, channel, LANES, sums);
+        for (int channel = whole; channel < channels; channel += LANES)
+            sweep_column(pass, type, activation, group, job, block, channel,
+                         group > 1 ? channels % LANES : channels - channel, sums);
     }
 }
 
-// SiLU gets loops of its own; the other activations are told apart inside theirs.
+// SiLU gets loops of its own. The other activations, and the last few rows, take a general one.
 FORMULA void sweep_part(Pass pass, const Job *job, int part, int parts) {
-    Range rows = range_part(shape_rows(job->x.shape), part, parts);
+    Range rows = range_part(shape_rows(job->x.shape), part, parts), grouped = {rows.first, rows.first};
     double *sums = memset(job->sums + 2 * job->width * part, 0, 2 * job->width * sizeof(double));
-    bool silu = pass == MOMENTS || job->activation == ACTIVATION_SILU, bf16 = job->x.type == TYPE_BF16;
-    if (silu && bf16)
-        sweep_rows(pass, TYPE_BF16, ACTIVATION_SILU, job, rows, sums);
-    else if (silu)
-        sweep_rows(pass, TYPE_F32, ACTIVATION_SILU, job, rows, sums);
+    if (pass == MOMENTS || pass == CORRECTION || job->activation == ACTIVATION_SILU)
+        grouped.end = rows.end - (rows.end - rows.first) % GROUP_ROWS;
+    bool bf16 = job->x.type == TYPE_BF16;
+    if (bf16)
+        sweep_rows(pass, TYPE_BF16, ACTIVATION_SILU, GROUP_ROWS, job, grouped, sums);
     else
-        sweep_rows(pass, bf16 ? TYPE_BF16 : TYPE_F32, job->activation, job, rows, sums);
+        sweep_rows(pass, TYPE_F32, ACTIVATION_SILU, GROUP_ROWS, job, grouped, sums);
+    sweep_rows(pass, bf16 ? TYPE_BF16 : TYPE_F32, job->activation, 1, job, (Range){grouped.end, rows.end}, sums);
 }
 
 static void sweep(Pass pass, const Job *job, int parts) {
@@ -140,11 +173,11 @@ static void sweep(Pass pass, const Job *job, int parts) {
             sweep_part(MOMENTS, job, part, parts);
         else if (pass == APPLY)
             sweep_part(APPLY, job, part, parts);
-        else if (pass == GRADIENT_SUMS)
-            sweep_part(GRADIENT_SUMS, job, part, parts);
-        else
+        else if (pass == GRADIENT)
             sweep_part(GRADIENT, job, part, parts);
-    for (size_t part = 1; (pass == MOMENTS || pass == GRADIENT_SUMS) && part < (size_t)parts; part++)
+        else
+            sweep_part(CORRECTION, job, part, parts);
+    for (size_t part = 1; (pass == MOMENTS || pass == GRADIENT) && part < (size_t)parts; part++)
         for (size_t i = 0; i < 2 * job->width; i++)
             job->sums[i] += job->sums[2 * job->width * part + i];
 }
@@ -222,9 +255,8 @@ static void normalize(const Call *call, const Workspace *work) {
     sweep(APPLY, &job, work->threads);
 }
 
-// What reaches x through the batch's mean and variance, and the parameters' gradients, come from the same two sums.
-static void take_gradient_sums(const Call *call, const Job *job, int parts) {
-    sweep(GRADIENT_SUMS, job, parts);
+// The correction and the parameters' gradients come from the same two sums.
+static void use_gradient_sums(const Call *call, const Job *job) {
     const float *inverses = (const float *)view_row(&call->inputs[1], 1);
     double share = 1 / (double)shape_rows(job->x.shape);
     for (int channel = 0; channel < job->x.shape.channels; channel++) {
@@ -243,9 +275,12 @@ static void normalize_gradient(const Call *call, const Workspace *work) {
     bool statistics = call->kind == OP_BATCHNORM_GRADIENT && call->attributes.batch_statistics;
     Job job = job_of(call, work, statistics ? 2 : 1);
     set_coefficients(call, &job, statistics ? &call->inputs[1] : NULL);
-    if (statistics)
-        take_gradient_sums(call, &job, work->threads);
     sweep(GRADIENT, &job, work->threads);
+    if (!statistics)
+        return;
+    use_gradient_sums(call, &job);
+    job.others[0] = job.output;
+    sweep(CORRECTION, &job, work->threads);
 }
 
 const Kernel KERNEL(normalize) = {normalize, scratch_size};

@@ -17,6 +17,7 @@ const Kernels KERNEL(kernels) = {
             [OP_OPTIMIZE] = &KERNEL(optimize),
             [OP_DETECT] = &cpu_detect,
         },
+    .direct = &KERNEL(direct),
     .blas = &KERNEL(blas),
     .compose = KERNEL(compose),
     .convert = KERNEL(convert),

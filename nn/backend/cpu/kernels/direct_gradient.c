@@ -1,0 +1,252 @@
+// Our own weight gradient. It sums over pixels, so in bf16 a word holds the same pixel of two images. A thread copies
+// a band of x and of dy into planes, each one vector of channels wide; a column is one plane of x under one tap.
+#include "nn/backend/cpu/kernels/direct.h"
+
+enum { TILE_FILTERS = LANES == 16 ? 8 : 4, TILE_COLUMNS = 3, BAND_BYTES = 40 << 10, FEWEST_BAND_POINTS = 128 };
+
+typedef struct {
+    Plan plan;
+    Sweep sweep;
+    int images;                  // in a word
+    size_t lines, band_lines;    // of the grid, with each `images` images counted once
+    int x_planes, dy_planes;     // in all
+    int line_parts, plane_parts; // parts with different lines have sums of their own, which are added at the end
+    size_t x_plane_size, dy_plane_size, part_size, sums_size; // a part's scratch: x, dy and the windows' offsets
+} GradientPlan;
+
+typedef struct {
+    const char *dy;
+    const uint32_t *offsets; // of each point's window, in a plane of x
+    size_t count, dy_plane_size, filter_size;
+    int filters;
+    bool first;                // the sums so far are zero, and not yet written
+    Prefetcher prefetchers[4]; // of the next band: x and dy, for each image of a word
+} Band;
+
+typedef struct {
+    const char *x;
+    float *sums;  // the first filter's
+    int channels; // may be more than a vector's
+} Column;
+
+// In cycles, roughly.
+static double split_cost(const GradientPlan *plan, int line_parts, int plane_parts) {
+    const Sweep *sweep = &plan->sweep;
+    size_t points = DIVIDE_UP(plan->lines, line_parts) * sweep->width, planes = DIVIDE_UP(plan->x_planes, plane_parts);
+    size_t tile_vectors = planes * sweep->window * sweep->window * sweep->target.shape.channels;
+    size_t copied = plan->dy_planes + planes * sweep->source_step * sweep->source_step;
+    return (double)points * ((double)tile_vectors / 2 + 6 * (double)copied) +
+           (line_parts > 1 ? 12 : 0) * (double)tile_vectors;
+}
+
+// An odd number of cache lines, so that the planes of one pixel fall in different sets of the cache.
+static size_t plane_size(size_t pixels) {
+    return (DIVIDE_UP(pixels * VECTOR, CACHE_LINE) | 1) * CACHE_LINE;
+}
+
+Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work) {
+    GradientPlan *plan = NEW(GradientPlan, 1);
+    const Sweep *sweep = &plan->sweep;
+    plan->sweep = sweep_of(call);
+    plan->images = values_in_word(sweep->source.type);
+    plan->lines = (size_t)DIVIDE_UP(sweep->source.shape.batch, plan->images) * sweep->height;
+    plan->x_planes = DIVIDE_UP(sweep->source.shape.channels, LANES);
+    plan->dy_planes = DIVIDE_UP(sweep->target.shape.channels, LANES);
+    plan->line_parts = plan->plane_parts = 1;
+    for (int plane_parts = 1; plane_parts <= LESSER(work->threads, plan->x_planes); plane_parts++) {
+        int line_parts = (int)LESSER((size_t)(work->threads / plane_parts), plan->lines);
+        if (split_cost(plan, line_parts, plane_parts) < split_cost(plan, plan->line_parts, plan->plane_parts)) {
+            plan->line_parts = line_parts;
+            plan->plane_parts = plane_parts;
+        }
+    }
+    size_t planes = DIVIDE_UP(plan->x_planes, plan->plane_parts);
+    size_t fitting = BAND_BYTES / VECTOR / (plan->dy_planes + planes * sweep->source_step * sweep->source_step);
+    plan->band_lines = DIVIDE_UP(GREATER(fitting, FEWEST_BAND_POINTS), sweep->width);
+    size_t points = plan->band_lines * sweep->width;
+    plan->x_plane_size = plane_size(most_padded_lines(sweep, plan->band_lines) * padded_width(sweep));
+    plan->dy_plane_size = plane_size(points);
+    plan->part_size =
+        planes * plan->x_plane_size + plan->dy_planes * plan->dy_plane_size + whole_lines(points * sizeof(uint32_t));
+    if (plan->line_parts > 1)
+        plan->sums_size = whole_lines(sweep_filter_size(sweep) * sweep->target.shape.channels * sizeof(float));
+    size_t size = plan->line_parts * (plan->sums_size + plan->plane_parts * plan->part_size);
+    plan->plan = (Plan){call, GREATER(size, KERNEL(sum_rows_scratch_size)(&sweep->target, work)), 0};
+    return &plan->plan;
+}
+
+// Copies `count` pixels of a line of `image` into the planes, in bf16 with those of its partner in the batch's
+// second half, if it has one.
+FORMULA void spread_as(Type type, bool paired, const View *view, size_t image, int y, size_t count, char *planes,
+                       size_t size) {
+    size_t step = view->stride * type_size(type),
+           partner = view_row_at(view, DIVIDE_UP(view->shape.batch, 2), 0, 0) * view->stride;
+    const char *line = view_row(view, view_row_at(view, image, y, 0));
+    for (int channels = view->shape.channels; channels > 0;
+         channels -= LANES, line += LANES * type_size(type), planes += size)
+        for (size_t x = 0; x < count; x++) {
+            const uint16_t *halves = (const uint16_t *)(line + x * step);
+            ((Real *)planes)[x] = type == TYPE_F32
+                                      ? floats_load((const float *)halves, channels)
+                                      : pair_up(halves_load(halves, channels),
+                                                paired ? halves_load(halves + partner, channels) : (Halves){0});
+        }
+}
+
+static void spread(const View *view, size_t image, int y, size_t count, char *planes, size_t size) {
+    if (!DIRECT_TAKES_BF16 || view->type == TYPE_F32)
+        spread_as(TYPE_F32, false, view, image, y, count, planes, size);
+    else if (image < (size_t)view->shape.batch / 2)
+        spread_as(TYPE_BF16, true, view, image, y, count, planes, size);
+    else
+        spread_as(TYPE_BF16, false, view, image, y, count, planes, size);
+}
+
+static void copy_x(const GradientPlan *plan, const View *x, Range lines, char *planes) {
+    const Sweep *sweep = &plan->sweep;
+    size_t width = padded_width(sweep), left = LESSER((size_t)sweep->pad, width);
+    for (size_t line = lines.first; line < lines.end; line++, planes += width * VECTOR) {
+        int y = (int)(line % padded_height(sweep)) - sweep->pad;
+        size_t count = y >= 0 && y < x->shape.height ? LESSER((size_t)x->shape.width, width - left) : 0;
+        for (int plane = 0; count < width && plane * LANES < x->shape.channels; plane++) {
+            Real *pixels = (Real *)(planes + plane * plan->x_plane_size);
+            for (size_t i = 0; i < width - count; i++)
+                pixels[i < left ? i : i + count] = real_of(0);
+        }
+        if (count)
+            spread(x, line / padded_height(sweep), y, count, planes + left * VECTOR, plan->x_plane_size);
+    }
+}
+
+FORMULA void add_sums(float *target, int count, bool first, Real sums) {
+    floats_store(target, count, first ? sums : sums + floats_load(target, count));
+}
+
+FORMULA void run_tile(Type type, int width, const Band *band, const Column *columns, int filter) {
+    Real sums[TILE_FILTERS][TILE_COLUMNS];
+    const char *dy = band->dy + filter / LANES * band->dy_plane_size + (size_t)(filter % LANES) * WORD;
+    UNROLLED (row, TILE_FILTERS)
+        UNROLLED (i, width) {
+            sums[row][i] = real_of(0);
+            __builtin_prefetch(columns[i].sums + (filter + row) * band->filter_size, 1);
+        }
+    for (size_t point = 0; point < band->count; point++, dy += VECTOR) {
+        Real x[TILE_COLUMNS];
+        UNROLLED (i, width)
+            x[i] = *(const Real *)(columns[i].x + band->offsets[point]);
+        UNROLLED (row, TILE_FILTERS) {
+            Real word = broadcast_word(dy + (size_t)row * WORD);
+            UNROLLED (i, width)
+                sums[row][i] = multiply_add(type, sums[row][i], x[i], word);
+        }
+    }
+    int rows = band->filters - filter;
+    size_t step = band->filter_size;
+    bool first = band->first;
+    UNROLLED (i, width) {
+        float *target = columns[i].sums + filter * step;
+        if (!first && rows >= TILE_FILTERS && columns[i].channels >= LANES)
+            UNROLLED (row, TILE_FILTERS)
+                add_sums(target + row * step, LANES, false, sums[row][i]);
+        else
+            UNROLLED (row, TILE_FILTERS)
+                if (row < rows)
+                    add_sums(target + row * step, columns[i].channels, first, sums[row][i]);
+    }
+}
+
+FORMULA void run_columns_as(Type type, int width, Band *band, const Column *columns) {
+    for (int filter = 0; filter < band->filters; filter += TILE_FILTERS) {
+        for (int i = 0; i < 2 * values_in_word(type); i++)
+            prefetch_turn(&band->prefetchers[i]);
+        if (width == 1)
+            run_tile(type, 1, band, columns, filter);
+        else if (width == 2)
+            run_tile(type, 2, band, columns, filter);
+        else
+            run_tile(type, 3, band, columns, filter);
+    }
+}
+
+static __attribute__((noinline)) void run_columns(Type type, int width, Band *band, const Column *columns) {
+    if (DIRECT_TAKES_BF16 && type == TYPE_BF16)
+        run_columns_as(TYPE_BF16, width, band, columns);
+    else
+        run_columns_as(TYPE_F32, width, band, columns);
+}
+
+// `x` has only this part's channels, and `sums` starts at the first of them.
+static void run_band(const GradientPlan *plan, const View *x, Range lines, Range next, bool first, float *sums,
+                     char *scratch) {
+    const Sweep *sweep = &plan->sweep;
+    size_t planes = DIVIDE_UP(x->shape.channels, LANES), width = padded_width(sweep);
+    char *dy = scratch + planes * plan->x_plane_size;
+    uint32_t *offsets = (uint32_t *)(dy + plan->dy_planes * plan->dy_plane_size);
+    Band band = {.dy = dy,
+                 .offsets = offsets,
+                 .dy_plane_size = plan->dy_plane_size,
+                 .filter_size = sweep_filter_size(sweep),
+                 .filters = sweep->target.shape.channels,
+                 .first = first};
+    copy_x(plan, x, padded_lines(sweep, lines), scratch);
+    for (size_t line = lines.first; line < lines.end; line++) {
+        spread(&sweep->target, line / sweep->height, (int)(line % sweep->height), sweep->width,
+               dy + band.count * VECTOR, plan->dy_plane_size);
+        size_t corner = (padded_line(sweep, line) - padded_line(sweep, lines.first)) * width;
+        uint32_t count = sweep->width, step = sweep->source_step;
+#pragma omp simd
+        for (uint32_t i = 0; i < count; i++)
+            offsets[band.count + i] = ((uint32_t)corner + i * step) * VECTOR;
+        band.count += count;
+    }
+    size_t window = sweep->window, taps = window * window, groups = DIVIDE_UP(planes * taps, TILE_COLUMNS);
+    size_t turns = groups * DIVIDE_UP(band.filters, TILE_FILTERS);
+    for (size_t image = 0; image < (size_t)plan->images; image++) {
+        Range ahead = {next.first + image * plan->lines, next.end + image * plan->lines};
+        band.prefetchers[2 * image] = prefetcher_of(sweep, x, ahead, turns);
+        band.prefetchers[2 * image + 1] = prefetcher_of(sweep, &sweep->target, ahead, turns);
+    }
+    for (size_t group = 0; group < groups; group++) {
+        Range range = range_part(planes * taps, group, groups);
+        Column columns[TILE_COLUMNS] = {0};
+        for (size_t i = range.first; i < range.end; i++) {
+            size_t plane = i / taps, tap = i % taps;
+            columns[i - range.first] = (Column){
+                scratch + plane * plan->x_plane_size + (tap / window * width + tap % window) * VECTOR,
+                sums + tap * sweep->source.shape.channels + plane * LANES, x->shape.channels - (int)plane * LANES};
+        }
+        run_columns(x->type, (int)(range.end - range.first), &band, columns);
+    }
+}
+
+static void run_part(const GradientPlan *plan, const Workspace *work, int part) {
+    int line_part = part / plan->plane_parts;
+    Range lines = range_part(plan->lines, line_part, plan->line_parts);
+    Range planes = range_part(plan->x_planes, part % plan->plane_parts, plan->plane_parts);
+    View x = plan->sweep.source;
+    x.data = (char *)x.data + planes.first * LANES * type_size(x.type);
+    x.shape.channels = LESSER(x.shape.channels, (int)planes.end * LANES) - (int)planes.first * LANES;
+    float *sums = plan->line_parts > 1 ? (float *)(work->scratch + line_part * plan->sums_size)
+                                       : plan->plan.call->gradients[CONV_WEIGHT];
+    char *scratch = work->scratch + plan->line_parts * plan->sums_size + part * plan->part_size;
+    size_t bands = DIVIDE_UP(lines.end - lines.first, plan->band_lines);
+    for (size_t band = 0; band < bands; band++)
+        run_band(plan, &x, band_of(lines, 1, band, bands), band_of(lines, 1, band + 1, bands), band == 0,
+                 sums + planes.first * LANES, scratch);
+}
+
+void KERNEL(direct_gradient_run)(const Plan *base, const Workspace *work) {
+    const GradientPlan *plan = (const GradientPlan *)base;
+    float *const *gradients = base->call->gradients;
+    if (gradients[CONV_BIAS])
+        KERNEL(sum_rows)(&plan->sweep.target, work, gradients[CONV_BIAS]);
+    if (!gradients[CONV_WEIGHT])
+        return;
+#pragma omp parallel for
+    for (int part = 0; part < plan->line_parts * plan->plane_parts; part++)
+        run_part(plan, work, part);
+    size_t count = sweep_filter_size(&plan->sweep) * plan->sweep.target.shape.channels;
+    if (plan->line_parts > 1)
+        KERNEL(sum_parts)
+        (gradients[CONV_WEIGHT], (float *)work->scratch, count, plan->line_parts, plan->sums_size / sizeof(float));
+}
