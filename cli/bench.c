@@ -1,0 +1,114 @@
+#include "jobs/bench.h"
+#include "base/memory.h"
+#include "cli/command.h"
+#include "cli/compute.h"
+#include "cli/models.h"
+#include "nn/ops/op.h"
+#include "train/recipe.h"
+
+#include <string.h>
+
+static double billions_a_second(double amount, const Timing *timing) {
+    return timing->seconds > 0 ? 1e-9 * amount / timing->seconds : 0;
+}
+
+static json_t *timings_json(const Timing *timings, int count) {
+    json_t *list = json_array();
+    for (const Timing *timing = timings; timing < timings + count; timing++)
+        json_array_append_new(list, json_pack("{ss so ss si sf sf sf}", "kind", op_of(timing->kind)->name, "name",
+                                              json_text(timing->name), "shape", timing->shape, "calls", timing->calls,
+                                              "ms", 1e3 * timing->seconds, "gflops_per_second",
+                                              billions_a_second(timing->cost.flops, timing), "gb_per_second",
+                                              billions_a_second(timing->cost.bytes, timing)));
+    return list;
+}
+
+static void print_as_json(const Device *device, const BenchOptions *options, const BenchResult *result) {
+    json_t *json =
+        json_pack("{sf sf sf sf sf ss si si si ss ss}", "images_per_second", result->images_per_second, "median_ms",
+                  1e3 * result->median, "fastest_ms", 1e3 * result->fastest, "slowest_ms", 1e3 * result->slowest,
+                  "peak_memory_mb", result->peak_memory_mb, "mode", options->train ? "train" : "infer", "size",
+                  options->size, "batch", options->batch, "steps", result->steps, "precision",
+                  type_name(options->precision), "device", device->name);
+    if (options->profile) {
+        json_object_set_new(json, "calls", timings_json(result->calls, result->call_count));
+        json_object_set_new(json, "kinds", timings_json(result->kinds, result->kind_count));
+    }
+    print_json(json);
+}
+
+static void print_timings(const Timing *timings, int count, bool sums) {
+    double total = 0;
+    int width = (int)strlen("calls");
+    for (int i = 0; i < count; i++) {
+        total += timings[i].seconds;
+        width = GREATER(width, (int)strlen(timings[i].name));
+    }
+    int shape_width = sums ? 0 : 30;
+    printf("%-22s %-*s %-*s %9s %6s %8s %6s\n", "kernel", width, sums ? "calls" : "name", shape_width,
+           sums ? "" : "shape", "ms", "share", "GFLOP/s", "GB/s");
+    for (const Timing *timing = timings; timing < timings + count; timing++) {
+        printf("%-22s ", op_of(timing->kind)->name);
+        if (sums)
+            printf("%*d", width, timing->calls);
+        else
+            printf("%-*s", width, timing->name);
+        printf(" %-*s %9.3f %5.1f%% %8.0f %6.1f\n", shape_width, timing->shape, 1e3 * timing->seconds,
+               100 * timing->seconds / total, billions_a_second(timing->cost.flops, timing),
+               billions_a_second(timing->cost.bytes, timing));
+    }
+    putchar('\n');
+}
+
+static void print_as_text(const BenchOptions *options, const BenchResult *result) {
+    if (options->profile) {
+        print_timings(result->calls, result->call_count, false);
+        print_timings(result->kinds, result->kind_count, true);
+    }
+    printf("%s at %d x %d, batch %d, %s\n", options->train ? "training" : "inference", options->size, options->size,
+           options->batch, type_name(options->precision));
+    printf("images a second  %.1f\n", result->images_per_second);
+    printf("step             %.2f ms (the median of %d, from %.2f to %.2f)\n", 1e3 * result->median, result->steps,
+           1e3 * result->fastest, 1e3 * result->slowest);
+    printf("peak memory      %.0f MB\n", result->peak_memory_mb);
+}
+
+static bool run(Parser *parser, Error *error) {
+    enum { MODE_TRAIN, MODE_INFER };
+    BenchOptions options = {0};
+    Compute compute = {0};
+    int mode = MODE_INFER, classes = 0;
+    bool json = false;
+    option_choice(parser, "mode", "train|infer", &mode,
+                  "time whole training steps, or inference with NMS (default infer)");
+    option_integer(parser, "size", &options.size, 1, MOST_INPUT_SIDE,
+                   "the side of the square input (default: the model's)");
+    option_integer(parser, "batch", &options.batch, 1, MOST_BATCH, "images a step (default: 16 to train, 1 to infer)");
+    option_integer(parser, "classes", &classes, 1, MOST_CLASSES, "the class count, for a cfg (default 80)");
+    option_integer(parser, "steps", &options.steps, 1, 100000, "steps to time (default: about three seconds' worth)");
+    option_flag(parser, "profile", &options.profile, "also time each kernel call");
+    option_flag(parser, "json", &json, "print the result as JSON");
+    compute_options(parser, &compute);
+    if (!options_parse(parser, 1, 1, error))
+        return false;
+    Model *model = open_model_or_cfg(parser->arguments[0], classes, error);
+    BenchResult result = {0};
+    bool ok = model && compute_open(&compute, error);
+    if (ok) {
+        options.train = mode == MODE_TRAIN;
+        options.size = options.size ? options.size : model->size;
+        options.batch = options.batch ? options.batch : options.train ? 16 : 1;
+        options.precision = compute.precision;
+        ok = bench_run(compute.device, model, &options, &result, error);
+    }
+    if (ok && json)
+        print_as_json(compute.device, &options, &result);
+    else if (ok)
+        print_as_text(&options, &result);
+    bench_free(&result);
+    compute_close(&compute);
+    model_free(model);
+    return ok;
+}
+
+const Command command_bench = {"bench", "MODEL|CFG", "time training steps or inference", run};

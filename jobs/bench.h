@@ -1,0 +1,33 @@
+// Times whole training steps or whole inferences on a synthetic batch.
+#pragma once
+#include "nn/engine.h"
+
+typedef struct {
+    bool train;
+    int size, batch;
+    int steps; // timed ones, after the warm-up; 0 for as many as fit in a few seconds
+    Type precision;
+    bool profile;
+} BenchOptions;
+
+// One kernel call, or the sum of those of a kind.
+typedef struct {
+    char name[NAME_SIZE]; // empty for a sum
+    char shape[64];
+    OpKind kind;
+    int calls;
+    double seconds;
+    Cost cost;
+} Timing;
+
+typedef struct {
+    int steps;
+    double median, fastest, slowest; // seconds a step
+    double images_per_second;        // at the median
+    double peak_memory_mb;           // the whole process's, resident on the host
+    Timing *calls, *kinds;           // with `profile`: in running order, and slowest first
+    int call_count, kind_count;
+} BenchResult;
+
+bool bench_run(Device *device, const Model *model, const BenchOptions *options, BenchResult *result, Error *error);
+void bench_free(BenchResult *result);

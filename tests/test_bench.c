@@ -1,0 +1,66 @@
+#include "tests/support/engines.h"
+#include "tests/support/scratch.h"
+
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+
+#define BENCH(...) RUN_ESPALIER("bench", "cfg/yolov5n.cfg", "--classes", "2", "--threads", "1", __VA_ARGS__)
+
+static double number(const json_t *object, const char *key) {
+    assert_true(json_is_number(json_object_get(object, key)));
+    return json_number_value(json_object_get(object, key));
+}
+
+static const json_t *kind_named(const json_t *result, const char *name) {
+    const json_t *kinds = json_object_get(result, "kinds");
+    for (size_t i = 0; i < json_array_size(kinds); i++)
+        if (strcmp(json_string_value(json_object_get(json_array_get(kinds, i), "kind")), name) == 0)
+            return json_array_get(kinds, i);
+    return NULL;
+}
+
+static void training_times_whole_steps(void **state) {
+    (void)state;
+    Outcome outcome = BENCH("--mode", "train", "--size", "64", "--batch", "3", "--steps", "2", "--profile", "--json");
+    assert_int_equal(outcome.status, 0);
+    assert_null(strstr(outcome.err, "left out"));
+    json_t *result = json_loads(outcome.out, 0, NULL);
+    assert_true(number(result, "steps") == 2);
+    assert_true(fabs(number(result, "images_per_second") * number(result, "median_ms") - 3000) < 1);
+    assert_true(number(result, "peak_memory_mb") > 35); // five stores of 1.77 million values
+    assert_true(number(kind_named(result, "batchnorm gradient"), "calls") == 57);
+    assert_true(number(kind_named(result, "loss"), "ms") > 0);
+    assert_true(number(kind_named(result, "optimize"), "ms") > 0);
+    assert_true(number(kind_named(result, "conv"), "gflops_per_second") > 0);
+    json_decref(result);
+}
+
+static void inference_is_the_default(void **state) {
+    (void)state;
+    Outcome outcome = BENCH("--size", "64", "--steps", "3", "--profile");
+    assert_int_equal(outcome.status, 0);
+    assert_contains(outcome.out, "inference at 64 x 64, batch 1");
+    assert_contains(outcome.out, "\ndetect ");
+    assert_null(strstr(outcome.out, "batchnorm"));
+}
+
+static void wrong_sizes_are_refused(void **state) {
+    (void)state;
+    Outcome outcome = BENCH("--size", "100");
+    assert_int_equal(outcome.status, 1);
+    assert_contains(outcome.err, "96");
+    outcome = BENCH("--mode", "train", "--size", "8192", "--batch", "4096");
+    assert_int_equal(outcome.status, 1);
+    assert_contains(outcome.err, "too many pixels");
+    assert_int_equal(BENCH("--mode", "both").status, 2);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(training_times_whole_steps),
+        cmocka_unit_test(inference_is_the_default),
+        cmocka_unit_test(wrong_sizes_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
