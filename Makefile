@@ -40,6 +40,7 @@ LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null
 
 include nn/backend/cpu/cpu.mk
 include nn/backend/cuda/cuda.mk
+include tests/cuda/shim.mk
 
 SOURCES := $(wildcard base/*.c data/*.c data/*/*.c nn/*.c nn/graph/*.c nn/ops/*.c nn/blocks/*.c nn/passes/*.c \
 	nn/formats/*.c nn/backend/*.c nn/backend/reference/*.c infer/*.c prune/*.c train/*.c jobs/*.c jobs/*/*.c)
@@ -82,7 +83,7 @@ $(BUILD)/espalier: $(PROGRAM_OBJECTS) $(BUILD)/core.a
 	$(CC) $(CFLAGS) $^ $(LIBRARIES) -o $@
 
 $(TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a
-	$(CC) $(CFLAGS) $^ $(LIBRARIES) -lcmocka -o $@
+	$(CC) $(CFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
 
 test: $(BUILD)/espalier $(TESTS)
 	@failed=; for test in $(TESTS); do ESPALIER=$(BUILD)/espalier $$test || failed="$$failed $$test"; done; \

@@ -1,6 +1,6 @@
 # make lint [FILES="..."]: formatting, static analysis and the direction of includes. ruff and mypy come from PATH.
 FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
-LINT_C = $(filter %.c %.h %.cu %.cuh,$(FILES))
+LINT_C = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
 LINT_SHELL = $(filter %.sh .ci/run,$(FILES))
 LINT_TIDY := $(addprefix tidy/,$(filter %.c,$(FILES)))
@@ -20,7 +20,9 @@ lint-shell:
 # The vector kernels are written once for all instruction sets, so one set is enough to analyse them. This is the
 # one for which clang 14 also knows _Float16.
 TIDY_FLAGS := $(if $(filter x86_64,$(shell uname -m)),-march=sapphirerapids)
-tidy/tests/%: TIDY_FLAGS += -include tests/support/analysis.h
+tidy/tests/%: TIDY_FLAGS += -include tests/support/analysis.h -Itests/cuda
+$(SHIM_C:%=tidy/%): TIDY_FLAGS += -Itests/cuda
+$(CUDA_LIBRARY_USERS:%=tidy/%): TIDY_FLAGS += $(addprefix -isystem ,$(CUDA_INCLUDES))
 
 $(LINT_TIDY): tidy/%:
 	@clang-tidy --quiet $* -- $(PREPROCESS) -fopenmp -fno-caret-diagnostics $(TIDY_FLAGS)

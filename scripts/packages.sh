@@ -36,6 +36,7 @@ build fonts-dejavu-core       font
 build libopenblas-openmp-dev  openblas
 dnnl  libdnnl-dev             header  dnnl_config.h
 test  libcmocka-dev           module  cmocka
+test  g++                     program g++
 lint  clang-format            program clang-format
 lint  clang-tidy              program clang-tidy
 lint  libomp-dev              package libomp-dev

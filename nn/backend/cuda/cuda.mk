@@ -8,6 +8,7 @@ CUDA_FOLDERS := $(CUDA_ROOT)/lib64
 CUDA_GENERATIONS ?= 75 80 90 100 120
 
 CUDA_SOURCES := $(wildcard nn/backend/cuda/*.c) base/error.c base/files.c base/memory.c base/text.c nn/graph/tensor.c
+CUDA_LIBRARY_USERS := $(addprefix nn/backend/cuda/,cublas.c cudnn.c handles.c)
 CUDA_KERNELS := $(wildcard nn/backend/cuda/kernels/*.cu)
 CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(BUILD)/plugin/%.o) $(CUDA_KERNELS:%.cu=$(BUILD)/plugin/%.o)
 PLUGIN_FLAGS := -fPIC -fvisibility=hidden
