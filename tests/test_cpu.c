@@ -135,7 +135,7 @@ static void wrong_requests_are_refused(void **state) {
     assert_null(cpu_open(1, NULL, &error));
     assert_contains(error.message, "ESPALIER_CONVOLUTION is \"winograd\"");
     Device *device = open_with("", 1, NULL);
-    assert_null(device->allocate(device, SIZE_MAX / 2, &error));
+    assert_null(device->allocate(device, SIZE_MAX - 8, &error));
     assert_contains(error.message, "not enough memory");
     device->close(device);
 }

@@ -49,6 +49,7 @@ void cpu_free_program(Program *program);
 void *cpu_allocate(Device *device, size_t size, Error *error);
 void cpu_release(Device *device, void *memory);
 size_t cpu_free_bytes(Device *device);
+int cpu_core_count(void);
 
 typedef struct {
     size_t first, end;

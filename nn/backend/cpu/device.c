@@ -115,7 +115,7 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
         return NULL;
     Cpu *cpu = NEW(Cpu, 1);
     *cpu = (Cpu){.kernels = kernels, .forced = forced, .has_tiles = has_tiles()};
-    cpu->threads = threads > 0 ? threads : omp_get_num_procs();
+    cpu->threads = threads > 0 ? threads : cpu_core_count();
     bool bf16 = strcmp(names[set], "avx512bf16") == 0 && forced != kernels->blas;
     cpu->device = (Device){.precision = bf16 ? TYPE_BF16 : TYPE_F32,
                            .channel_multiple = 4,

@@ -63,6 +63,14 @@ static void pixels(const Call *call, const Workspace *work) {
     }
 }
 
+// The processor's own prefetching loses the thread in the gaps of a slice.
+FORMULA Real row_load_ahead(const View *view, size_t row, int channel) {
+    enum { ROWS_AHEAD = 16 };
+    Type type = view->type == TYPE_BF16 ? TYPE_BF16 : TYPE_F32;
+    __builtin_prefetch((const char *)view->data + ((row + ROWS_AHEAD) * view->stride + channel) * type_size(type));
+    return row_load(type, view, row, channel);
+}
+
 static void add(const Call *shared, const Workspace *work) {
     (void)work;
 #pragma omp parallel
@@ -72,9 +80,9 @@ static void add(const Call *shared, const Workspace *work) {
 #pragma omp for nowait
         for (size_t row = 0; row < shape_rows(y->shape); row++)
             for (int channel = 0; channel < y->shape.channels; channel += LANES) {
-                Real sum = row_load(x[0].type, &x[0], row, channel);
+                Real sum = row_load_ahead(&x[0], row, channel);
                 for (int i = 1; i < call.input_count; i++)
-                    sum += row_load(x[i].type, &x[i], row, channel);
+                    sum += row_load_ahead(&x[i], row, channel);
                 row_store(y->type, y, row, channel, sum);
             }
     }
@@ -103,7 +111,7 @@ static void upsample_gradient(const Call *call, const Workspace *work) {
             Real sum = {0};
             for (size_t y = 0; y < factor; y++)
                 for (size_t x = 0; x < factor; x++)
-                    sum += row_load(dy.type, &dy, corner + y * dy.shape.width + x, channel);
+                    sum += row_load_ahead(&dy, corner + y * dy.shape.width + x, channel);
             row_store(dx.type, &dx, row, channel, sum);
         }
     }

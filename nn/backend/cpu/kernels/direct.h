@@ -12,7 +12,7 @@ enum { WORD = 4, VECTOR = WORD * LANES };
 #endif
 
 Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work);
-void KERNEL(direct_gradient_run)(const Plan *plan, const Workspace *work);
+void KERNEL(direct_gradient_run)(const Plan *base, const Workspace *work);
 
 FORMULA int values_in_word(Type type) {
     return type == TYPE_BF16 ? 2 : 1;
@@ -86,7 +86,7 @@ typedef struct {
 // For the part of `view` that lies under some lines of the grid. The gaps in a narrow slice would cost too much.
 static inline Prefetcher prefetcher_of(const Sweep *sweep, const View *view, Range lines, size_t turns) {
     Shape shape = view->shape;
-    if (lines.first >= lines.end || view->stride > 2 * shape.channels)
+    if (lines.first >= lines.end || turns == 0 || view->stride > 2 * shape.channels)
         return (Prefetcher){0};
     size_t first = lines.first * shape.height / sweep->height * shape.width;
     size_t end = (lines.end * shape.height / sweep->height + sweep->window / 2) * shape.width;

@@ -53,8 +53,8 @@ Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work) {
     plan->x_planes = DIVIDE_UP(sweep->source.shape.channels, LANES);
     plan->dy_planes = DIVIDE_UP(sweep->target.shape.channels, LANES);
     plan->line_parts = plan->plane_parts = 1;
-    for (int plane_parts = 1; plane_parts <= LESSER(work->threads, plan->x_planes); plane_parts++) {
-        int line_parts = (int)LESSER((size_t)(work->threads / plane_parts), plan->lines);
+    for (int line_parts = 1; line_parts <= work->threads && (size_t)line_parts <= plan->lines; line_parts++) {
+        int plane_parts = GREATER(1, LESSER(work->threads / line_parts, plan->x_planes));
         if (split_cost(plan, line_parts, plane_parts) < split_cost(plan, plan->line_parts, plan->plane_parts)) {
             plan->line_parts = line_parts;
             plan->plane_parts = plane_parts;
@@ -248,5 +248,5 @@ void KERNEL(direct_gradient_run)(const Plan *base, const Workspace *work) {
     size_t count = sweep_filter_size(&plan->sweep) * plan->sweep.target.shape.channels;
     if (plan->line_parts > 1)
         KERNEL(sum_parts)
-        (gradients[CONV_WEIGHT], (float *)work->scratch, count, plan->line_parts, plan->sums_size / sizeof(float));
+    (gradients[CONV_WEIGHT], (float *)work->scratch, count, plan->line_parts, plan->sums_size / sizeof(float));
 }

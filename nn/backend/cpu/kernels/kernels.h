@@ -5,6 +5,7 @@
 #include "nn/backend/cpu/convolution.h"
 
 // A loop whose count is a constant after inlining, so that the arrays that it indexes can live in registers.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
 #define UNROLLED(index, count) _Pragma("GCC unroll 24") for (int index = 0; index < (count); index++)
 
 extern const Kernel KERNEL(pixels), KERNEL(add), KERNEL(normalize), KERNEL(normalize_gradient), KERNEL(maxpool),
