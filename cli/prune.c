@@ -11,7 +11,6 @@
 
 #include <limits.h>
 #include <math.h>
-#include <string.h>
 
 // Training with sparsity leaves the gammas that it has switched off well under this.
 static const float LIVE_GAMMA = 0.1f;
@@ -50,32 +49,31 @@ static bool cut(Job *job, Error *error) {
     for (size_t i = 0; i < model->graph.value_count; i++)
         if (selected[i])
             job->largest_gamma = fmaxf(job->largest_gamma, fabsf(model->values[i]));
-    job->models[1] = prune_cut(model, selected, error);
-    free(selected);
     if (job->largest_gamma > LIVE_GAMMA)
         log_warning("channels with |gamma| up to %.2f go, and they were still in use: expect to lose accuracy until "
                     "'espalier finetune', or first train with --sparsity",
                     job->largest_gamma);
+    if (job->dataset) {
+        Subset samples = subset_of_split_or_all(job->dataset, SPLIT_TRAIN);
+        job->models[1] = prune_cut_calibrated(job->compute.device, job->compute.precision, model, selected, &samples,
+                                              job->seed, error);
+        free(samples.indices);
+    } else {
+        job->models[1] = prune_cut(model, selected, error);
+    }
+    free(selected);
     return job->models[1];
 }
 
 static bool score(Job *job, int which, Error *error) {
+    if (!job->dataset)
+        return true;
     Subset samples = subset_of_split_or_all(job->dataset, SPLIT_VALIDATION);
     EvaluatorOptions options = evaluator_defaults(job->models[which]->size, job->compute.precision);
     Evaluation evaluation = {0};
     bool ok = evaluate(job->compute.device, job->models[which], &samples, &options, &evaluation, error);
     job->scores[which] = evaluation.all;
     free(evaluation.classes);
-    free(samples.indices);
-    return ok;
-}
-
-static bool recalibrate(Job *job, Error *error) {
-    if (strcmp(job->models[0]->cfg, job->models[1]->cfg) == 0) // nothing was cut
-        return true;
-    Subset samples = subset_of_split_or_all(job->dataset, SPLIT_TRAIN);
-    bool ok =
-        prune_recalibrate(job->compute.device, job->compute.precision, job->models[1], &samples, job->seed, error);
     free(samples.indices);
     return ok;
 }
@@ -142,9 +140,8 @@ static bool run(Parser *parser, Error *error) {
     if (!job.out)
         return FAIL_USAGE(parser, error, "prune needs --out FILE");
     bool ok = open_inputs(&job, parser->arguments[0], error) &&
-              output_file_prepare(job.out, job.overwrite, job.dataset, error) && cut(&job, error) &&
-              (!job.dataset || (score(&job, 0, error) && recalibrate(&job, error) && score(&job, 1, error))) &&
-              model_write(job.models[1], job.out, error);
+              output_file_prepare(job.out, job.overwrite, job.dataset, error) && score(&job, 0, error) &&
+              cut(&job, error) && score(&job, 1, error) && model_write(job.models[1], job.out, error);
     if (ok)
         report(&job);
     model_free(job.models[0]);

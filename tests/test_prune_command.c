@@ -33,7 +33,7 @@ static int make_inputs(void **state) {
     dense = scratch_path("dense.safetensors");
     assert_int_equal(RUN_ESPALIER("synth", data, "--count", "8", "--size", "256").status, 0);
     Model *model = build("[net]\nsize=64\n[conv]\nname=stem\nfilters=16\nsize=3\nstride=8\n"
-                         "[conv]\nfilters=24\nsize=3\n[yolo]\nanchors=4,16, 8,30\n");
+                         "[conv]\nname=last\nfilters=24\nsize=3\n[yolo]\nanchors=4,16, 8,30\n");
     assert_true(model_write(model, dense, &error));
     model_free(model);
     return 0;
@@ -89,6 +89,38 @@ static void statistics_become_those_of_augmented_images(void **state) {
     model_free(model);
 }
 
+// The statistics of `last` are nothing like those of these images, and must stay so.
+static void calibration_corrects_only_what_the_cut_changed(void **state) {
+    (void)state;
+    Model *model =
+        build("[net]\nsize=64\n[conv]\nname=first\nfilters=8\n[conv]\nname=last\nfilters=8\n[yolo]\nanchors=4,16\n");
+    // Channels 0 and 1 of `first` are twins. Filter 0 of `last` adds them; filter 1 adds the silent 2 and the live 3.
+    memcpy(values_of(model, "first.conv.weight"), (float[]){1, 0, 0, 1, 0, 0}, 6 * sizeof(float));
+    memcpy(values_of(model, "last.conv.weight"), (float[16]){1, 1, [10] = 1, 1}, 16 * sizeof(float));
+    values_of(model, "first.bn.weight")[2] = 0;
+    values_of(model, "first.bn.bias")[2] = 1;
+    bool *selected = NEW(bool, model->graph.value_count);
+    size_t gammas = values_of(model, "first.bn.weight") - model->values;
+    selected[gammas + 1] = selected[gammas + 2] = true;
+    Dataset *dataset = dataset_open(data, &(DatasetOptions){0}, &error);
+    Subset samples = subset_of_all(dataset);
+    Device *device = cpu_open(1, NULL, &error);
+    Model *pruned = prune_cut_calibrated(device, TYPE_F32, model, selected, &samples, 0, &error);
+    assert_non_null(pruned);
+    const float *means = values_of(pruned, "last.bn.running_mean"),
+                *variances = values_of(pruned, "last.bn.running_var");
+    assert_float_equal(variances[0], 0.25, 2e-3); // the sum was halved
+    assert_float_equal(means[0], 0, 2e-3);
+    assert_float_equal(variances[1], 1, 1e-4);
+    assert_float_equal(means[1], -0.731059, 1e-4); // SiLU(1), as the fold alone gives
+    model_free(pruned);
+    device->close(device);
+    free(samples.indices);
+    dataset_free(dataset);
+    free(selected);
+    model_free(model);
+}
+
 static void prune_reports_what_it_wrote(void **state) {
     (void)state;
     const char *out = scratch_path("new/pruned.safetensors");
@@ -115,7 +147,7 @@ static void data_brings_scores_and_new_statistics(void **state) {
         assert_int_equal(outcome.status, 0);
         assert_contains(outcome.out, "mAP50-95");
         Model *model = model_read(out, &error);
-        assert_int_equal(values_of(model, "stem.bn.running_var")[0] != 1, i);
+        assert_int_equal(values_of(model, "last.bn.running_var")[0] != 1, i);
         model_free(model);
     }
 }
@@ -158,8 +190,11 @@ static void the_printed_anchors_paste_into_a_cfg(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(statistics_become_those_of_augmented_images), cmocka_unit_test(prune_reports_what_it_wrote),
-        cmocka_unit_test(data_brings_scores_and_new_statistics),       cmocka_unit_test(mistakes_are_refused),
+        cmocka_unit_test(statistics_become_those_of_augmented_images),
+        cmocka_unit_test(calibration_corrects_only_what_the_cut_changed),
+        cmocka_unit_test(prune_reports_what_it_wrote),
+        cmocka_unit_test(data_brings_scores_and_new_statistics),
+        cmocka_unit_test(mistakes_are_refused),
         cmocka_unit_test(the_printed_anchors_paste_into_a_cfg),
     };
     return cmocka_run_group_tests(tests, make_inputs, NULL);
