@@ -12,7 +12,9 @@ struct Detector {
 
 DetectorOptions detector_defaults(int size, Type precision) {
     return (DetectorOptions){
-        size, precision, {.confidence = 0.25F, .iou = 0.45F, .most_candidates = 30000, .most_detections = 1000}};
+        .size = size,
+        .precision = precision,
+        .settings = {.confidence = 0.25F, .iou = 0.45F, .most_candidates = 30000, .most_detections = 1000}};
 }
 
 Detector *detector_create(Device *device, const Model *model, const DetectorOptions *options, Error *error) {
@@ -20,7 +22,7 @@ Detector *detector_create(Device *device, const Model *model, const DetectorOpti
         return NULL;
     Detector *detector = NEW(Detector, 1);
     EngineOptions engine = {.purpose = PURPOSE_DETECT, .precision = options->precision, .detect = options->settings};
-    detector->pool = (EnginePool){.device = device, .model = model, .options = engine};
+    detector->pool = (EnginePool){.device = device, .model = model, .options = engine, .capacity = options->one_engine};
     return detector;
 }
 

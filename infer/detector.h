@@ -7,6 +7,7 @@ typedef struct {
     int size; // the same as the photos were read at
     Type precision;
     DetectSettings settings;
+    bool one_engine; // keep none for shapes that have gone by, where they will not come again
 } DetectorOptions;
 
 // Confidence 0.25, NMS IoU 0.45, each box's best class only, and at most 1,000 detections.

@@ -12,14 +12,15 @@ typedef struct {
     bool stale; // has not been given the pool's values
 } PooledEngine;
 
-// Starts with the first three members set, and the rest zero.
+// Starts with the first three members set, perhaps the capacity, and the rest zero.
 typedef struct {
     Device *device;
     const Model *model;
     EngineOptions options; // without the shape
     const float *values;
     PooledEngine engines[MOST_POOLED_ENGINES];
-    int count, capacity;
+    int count;
+    int capacity; // 0 until it is worked out from the free memory
 } EnginePool;
 
 void engine_pool_clear(EnginePool *pool);

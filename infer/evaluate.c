@@ -90,8 +90,8 @@ static Item *list_items(const Subset *samples, int size, int stride) {
     return items;
 }
 
-Evaluator *evaluator_create(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
-                            Error *error) {
+static Evaluator *create(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
+                         bool once, Error *error) {
     Evaluator *evaluator = NEW(Evaluator, 1);
     *evaluator = (Evaluator){.model = model, .options = *options, .most_batch = GREATER(device->inference_batch, 1)};
     DetectorOptions detection = detector_defaults(options->size, options->precision);
@@ -99,6 +99,9 @@ Evaluator *evaluator_create(Device *device, const Model *model, const Subset *sa
     detection.settings.iou = options->iou;
     detection.settings.every_class = true;
     detection.settings.most_detections = 300;
+    detection.one_engine = once;
+    if (once)
+        evaluator->options.cache_bytes = 0;
     evaluator->class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
     evaluator->detector = detector_create(device, model, &detection, error);
     if (!evaluator->detector || !check_classes(samples, model, evaluator->class_map, error)) {
@@ -108,6 +111,11 @@ Evaluator *evaluator_create(Device *device, const Model *model, const Subset *sa
     evaluator->items = list_items(samples, options->size, graph_largest_stride(&model->graph));
     evaluator->item_count = samples->count;
     return evaluator;
+}
+
+Evaluator *evaluator_create(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
+                            Error *error) {
+    return create(device, model, samples, options, false, error);
 }
 
 void evaluator_free(Evaluator *evaluator) {
@@ -230,9 +238,7 @@ bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evalua
 
 bool evaluate(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
               Evaluation *evaluation, Error *error) {
-    EvaluatorOptions once = *options;
-    once.cache_bytes = 0;
-    Evaluator *evaluator = evaluator_create(device, model, samples, &once, error);
+    Evaluator *evaluator = create(device, model, samples, options, true, error);
     bool ok = evaluator && evaluator_run(evaluator, model->values, evaluation, error);
     evaluator_free(evaluator);
     return ok;

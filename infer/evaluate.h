@@ -27,6 +27,6 @@ Evaluator *evaluator_create(Device *device, const Model *model, const Subset *sa
 bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evaluation, Error *error);
 void evaluator_free(Evaluator *evaluator);
 
-// The three in one.
+// The three in one, keeping neither images nor engines.
 bool evaluate(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
               Evaluation *evaluation, Error *error);

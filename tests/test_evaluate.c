@@ -149,6 +149,17 @@ static void engines_are_dropped_when_memory_is_short(void **state) {
     evaluator_free(evaluator);
 }
 
+static void a_single_evaluation_keeps_nothing(void **state) {
+    (void)state;
+    EvaluatorOptions options = evaluator_defaults(SPOTS_SIZE, TYPE_F32);
+    Evaluation evaluation;
+    assert_true(evaluate(device, model, &all, &options, &evaluation, &error));
+    assert_float_equal(evaluation.all.map50, (1 + 51 / 101.0) / 2, 1e-6);
+    assert_int_equal(most_alive, 1);
+    assert_int_equal(last_key, 0);
+    free(evaluation.classes);
+}
+
 static void only_cached_images_have_keys_and_no_two_evaluators_share_one(void **state) {
     (void)state;
     const size_t caches[] = {0, 1 << 20, 1 << 20};
@@ -193,6 +204,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(later_runs_take_new_values_without_building_or_reading, start, finish),
         cmocka_unit_test_setup_teardown(engines_are_dropped_when_memory_is_short, start, finish),
         cmocka_unit_test_setup_teardown(only_cached_images_have_keys_and_no_two_evaluators_share_one, start, finish),
+        cmocka_unit_test_setup_teardown(a_single_evaluation_keeps_nothing, start, finish),
         cmocka_unit_test_setup_teardown(a_broken_image_is_named, start, finish),
         cmocka_unit_test_setup_teardown(classes_must_match_by_name, start, finish),
     };
