@@ -92,8 +92,10 @@ static json_t *network_of(const Model *model, const char *yaml, Type type, int s
     const Heads *heads = &model->graph.heads;
     json_t *anchors = json_array();
     int row = 2 * heads->anchor_count;
-    for (int i = 0; i < heads->level_count * row; i++)
-        json_array_append_new(anchors, json_real(heads->anchors[i] / (float)heads->strides[i / row]));
+    for (int i = 0; i < heads->level_count * row; i++) {
+        int stride = heads->strides[i / row];
+        json_array_append_new(anchors, json_real(heads->anchors[i] / (float)stride));
+    }
     json_t *sides = json_pack("[iii]", heads->level_count, heads->anchor_count, 2);
     change(child(detect, "_buffers", NULL), "anchors",
            torch_view(type, anchors, 0, sides, json_pack("[iii]", row, 2, 1)));

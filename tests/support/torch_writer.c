@@ -54,8 +54,8 @@ static void put_global(Saver *saver, const char *name) {
 static void put(Saver *saver, const json_t *value);
 
 static void put_view(Saver *saver, const json_t *view) {
-    static const char *const storages[] = {"torch.FloatStorage", "torch.BFloat16Storage", "torch.HalfStorage",
-                                           "torch.DoubleStorage"};
+    static const char *const storages[TYPE_U8 + 1] = {"torch.FloatStorage", "torch.BFloat16Storage",
+                                                      "torch.HalfStorage", "torch.DoubleStorage", "torch.ByteStorage"};
     Type type = (Type)json_integer_value(json_object_get(view, "__type__"));
     const json_t *numbers = json_object_get(view, "storage");
     size_t count = json_array_size(numbers);
