@@ -96,6 +96,14 @@ static void rates_warm_up_and_fall(void **state) {
     assert_float_equal(late.decay, 0.0005 * 72 / 64, 1e-9);
 }
 
+static void the_average_can_reach_back_over_a_share_of_the_run(void **state) {
+    (void)state;
+    Recipe recipe = reference();
+    recipe.nominal_batch = recipe.batch;
+    recipe.average_share = 0.05f;
+    assert_float_equal(step_at(&recipe, 10, 399).average_decay, 0.9999 * (1 - 1.0 / 20), 1e-6);
+}
+
 static void gradients_add_up_to_the_nominal_batch(void **state) {
     (void)state;
     Recipe recipe = reference();
@@ -151,6 +159,7 @@ int main(void) {
         cmocka_unit_test(slips_name_their_line),
         cmocka_unit_test(gains_follow_size_classes_and_levels),
         cmocka_unit_test(rates_warm_up_and_fall),
+        cmocka_unit_test(the_average_can_reach_back_over_a_share_of_the_run),
         cmocka_unit_test(gradients_add_up_to_the_nominal_batch),
         cmocka_unit_test(mosaic_ends_for_the_plain_epochs),
         cmocka_unit_test(small_data_gets_more_epochs),

@@ -62,7 +62,7 @@ bool checkpoint_open(Checkpoint *checkpoint, const char *path, unsigned signatur
     checkpoint->totals.loss_scale = strtof(rest, &rest);
     checkpoint->totals.good_steps = (int)strtol(rest, &rest, 10);
     checkpoint->totals.skipped_steps = (int)strtol(rest, &rest, 10);
-    return (checkpoint->extras.buffer_count <= COUNT_OF(stores) && history_parse(rest, &checkpoint->history)) ||
+    return history_parse(rest, &checkpoint->history) ||
            FAIL(error, "%s: its training state is damaged; 'espalier finetune' can start a new run from it", path);
 }
 
@@ -76,7 +76,7 @@ void checkpoint_close(Checkpoint *checkpoint) {
 }
 
 bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, Error *error) {
-    for (int i = 0; i < checkpoint->extras.buffer_count; i++)
+    for (int i = 0; i < LESSER(checkpoint->extras.buffer_count, COUNT_OF(stores)); i++)
         if (!engine_load(engine, stores[i], checkpoint->extras.buffers[i], error))
             return false;
     Totals totals;
