@@ -99,7 +99,7 @@ FORMULA Real real_exp2(Real x) {
 #else
     x = real_min(real_of(125), real_max(real_of(-125), x));
     Integers exponent = integers_from_real(x + 127.0f);
-    Real part = x - real_from_integers(exponent - 127);
+    Real part = x - (real_from_integers(exponent) - 127.0f);
 #endif
     Real power = 1.8671301e-3f * part + 9.0170299e-3f;
     power = power * part + 5.5799913e-2f;
