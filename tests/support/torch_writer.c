@@ -23,7 +23,7 @@ json_t *torch_view(Type type, json_t *storage, int offset, json_t *sides, json_t
 }
 
 static void add_entry(zip_t *zip, const char *name, const void *bytes, size_t size) {
-    zip_source_t *source = zip_source_buffer(zip, duplicate(bytes, size, 1), size, 1);
+    zip_source_t *source = zip_source_buffer(zip, size ? duplicate(bytes, size, 1) : NULL, size, 1);
     zip_int64_t index = zip_file_add(zip, name, source, ZIP_FL_OVERWRITE);
     if (index < 0 || zip_set_file_compression(zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) != 0)
         abort();
