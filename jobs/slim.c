@@ -79,13 +79,11 @@ static bool keep(const Run *run, Variant *variant, Error *error) {
 static Model *cut(const Run *run, const Model *sparse, Error *error) {
     const Workshop *workshop = &run->workshop;
     bool *selected = prune_select(sparse, run->recipe.ratio, error);
-    Model *model = selected ? prune_cut(sparse, selected, error) : NULL;
-    free(selected);
-    if (model && !prune_recalibrate(workshop->device, workshop->precision, model, &workshop->training,
-                                    (uint64_t)run->recipe.seed, error)) {
-        model_free(model);
+    if (!selected)
         return NULL;
-    }
+    Model *model = prune_cut_calibrated(workshop->device, workshop->precision, sparse, selected, &workshop->training,
+                                        (uint64_t)run->recipe.seed, error);
+    free(selected);
     return model;
 }
 
