@@ -52,7 +52,7 @@ static bool prepare(Bench *bench, const Model *model, Error *error) {
                             .batch = options->batch,
                             .height = options->size,
                             .width = options->size,
-                            .precision = options->precision,
+                            .precision = options->precision, .long_running = true,
                             .detect = detector_defaults(options->size, options->precision).settings,
                             .loss = recipe_loss(&bench->recipe, &model->graph.heads, options->size),
                             .optimizer = bench->recipe.optimizer,
