@@ -61,7 +61,7 @@ all: $(BUILD)/espalier $(PLUGIN)
 # Each of these files holds settings and is touched only when they change, so that what they affect is rebuilt.
 $(BUILD)/compile.settings: export SETTINGS := $(COMPILE)
 $(BUILD)/link.settings: export SETTINGS := $(OBJECTS) $(PROGRAM_OBJECTS) $(TEST_SUPPORT) $(LIBRARIES)
-$(BUILD)/compile.settings $(BUILD)/link.settings: FORCE
+$(BUILD)/compile.settings $(BUILD)/link.settings $(BUILD)/cuda.settings: FORCE
 	@mkdir -p $(@D)
 	@echo "$$SETTINGS" | cmp -s - $@ || echo "$$SETTINGS" > $@
 

@@ -31,5 +31,7 @@ cat >"$root/fonts/fonts.conf" <<'END'
 END
 cp -r cfg docs LICENSE "$root/"
 install scripts/launcher.sh "$root/espalier"
-tar -C "$build" -cf - "$name" | xz -T0 "${XZ_LEVEL:--6}" >"$root.tar.xz"
+# Most of it is machine code, for which xz has a filter.
+level=${XZ_LEVEL:-6}
+tar -C "$build" -cf - "$name" | xz -T0 --x86 --lzma2=preset="${level#-}" >"$root.tar.xz"
 echo "$root.tar.xz: $(($(stat -c %s "$root.tar.xz") / 1000000)) MB"

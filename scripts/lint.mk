@@ -3,7 +3,10 @@ FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 LINT_C = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
 LINT_SHELL = $(filter %.sh .ci/run,$(FILES))
-LINT_TIDY := $(addprefix tidy/,$(filter %.c,$(FILES)))
+# The files that call cuDNN and cuBLAS can be analysed only where those are installed.
+LINT_SKIPPED := $(if $(call cuda_found,nvcc),,$(filter $(CUDA_LIBRARY_USERS),$(FILES)))
+$(if $(LINT_SKIPPED),$(info Not analysing $(LINT_SKIPPED): $(CUDA_FOUND)))
+LINT_TIDY := $(addprefix tidy/,$(filter-out $(LINT_SKIPPED),$(filter %.c,$(FILES))))
 
 .PHONY: lint-format lint-python lint-shell $(LINT_TIDY)
 lint: lint-format lint-python lint-shell $(LINT_TIDY)
