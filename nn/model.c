@@ -6,6 +6,7 @@
 #include "nn/blocks/blocks.h"
 
 #include <math.h>
+#include <string.h>
 
 static char **copy_names(char *const *names, int count) {
     char **copy = NEW(char *, count);
@@ -78,6 +79,14 @@ static void set_head_priors(Model *model, int level) {
     }
 }
 
+void model_clear_node(Model *model, int index) {
+    const Node *node = &model->graph.nodes[index];
+    for (int i = 0; i < node->parameter_count; i++) {
+        const Parameter *parameter = &model->graph.parameters[node->parameters[i]];
+        memset(model->values + parameter->offset, 0, shape_count(parameter->shape) * sizeof(float));
+    }
+}
+
 void model_initialize(Model *model, uint64_t seed) {
     const Graph *graph = &model->graph;
     for (int i = 0; i < graph->parameter_count; i++) {
@@ -88,6 +97,9 @@ void model_initialize(Model *model, uint64_t seed) {
     for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].kind == OP_CONV)
             initialize_conv(model, &graph->nodes[i], seed);
+    for (int i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i].attributes.deformable)
+            model_clear_node(model, graph_producer(graph, graph->nodes[i].inputs[1]));
     for (int level = 0; level < graph->heads.level_count; level++)
         set_head_priors(model, level);
 }

@@ -18,7 +18,9 @@ Model *model_copy(const Model *model);
 void model_free(Model *model);
 
 // Seeded starting values, as in YOLOv5. A parameter's depend only on the seed and its name.
+// The offsets of deformable convolutions start at zero.
 void model_initialize(Model *model, uint64_t seed);
+void model_clear_node(Model *model, int index); // sets its parameters to zero
 
 // Fails, naming the nearest sizes that would do, unless `size` is a multiple of the largest stride.
 bool model_check_size(const Model *model, int size, Error *error);

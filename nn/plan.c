@@ -101,6 +101,7 @@ static bool rewrite_forward(Plan *plan, const Device *device, const EngineOption
         return false;
     if (passes & PASS_PAD && !(pad_channels(graph, device->channel_multiple, error) && resize(graph, options, error)))
         return false;
+    split_deformable_convs(graph);
     if (passes & PASS_FUSE)
         fuse_pointwise(graph);
     if (passes & PASS_FUSE && device->conv_activates &&

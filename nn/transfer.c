@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "nn/ops/op.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -101,6 +102,69 @@ static bool check_worthwhile(const Model *model, const Model *source, const char
     return worthwhile || refuse(model, source, path, first_reshaped, error);
 }
 
+// The convolution whose outputs, through a sigmoid, scale this node's, if the source lacks it. Otherwise NONE.
+static int fresh_gate(const Graph *graph, const Node *node, const Graph *source) {
+    int gate = node->attributes.deformable ? node->inputs[1] : node->kind == OP_BROADCAST ? node->inputs[0] : NONE;
+    if (gate == NONE)
+        return NONE;
+    int conv = graph_producer(graph, gate);
+    while (graph->nodes[conv].kind != OP_CONV)
+        conv = graph_producer(graph, graph->nodes[conv].inputs[0]);
+    return fate_of(graph, graph->nodes[conv].parameters[CONV_WEIGHT], source) == FATE_LOADED ? NONE : conv;
+}
+
+static void multiply_weights(Model *model, const Node *conv, const float *losses, float loss) {
+    const Parameter *weight = PARAMETER(&model->graph, conv, CONV_WEIGHT);
+    float *values = model->values + weight->offset;
+    for (size_t row = 0; row < shape_rows(weight->shape); row++)
+        for (int i = 0; i < weight->shape.channels; i++)
+            *values++ *= loss * losses[i];
+}
+
+// Of the ops that a loss can reach, all but a sum of unequal losses pass it on unchanged.
+static void pass_losses(const Graph *graph, const Node *node, float **losses, float loss) {
+    float *output = losses[node->outputs[0]];
+    bool lost = false;
+    for (int i = node->kind == OP_BROADCAST; i < node->input_count; i++) {
+        int width = INPUT(graph, node, i)->shape.channels;
+        for (int channel = 0; channel < width; channel++) {
+            float own = loss * losses[node->inputs[i]][channel];
+            bool differs = node->kind == OP_ADD && i > 0 && own != output[channel];
+            output[channel] = differs ? LESSER(own, output[channel]) : own;
+            lost |= differs;
+        }
+        output += node->kind == OP_CONCAT ? width : 0;
+    }
+    if (lost)
+        log_note("  starts out changed, as it adds a newly gated layer to another: %s", node->name);
+}
+
+// A new gate or mask is set to exactly a half, and the loaded weights that read what it scales are doubled. The network
+// then computes what the source did, and its BN statistics still hold. A loss is the factor by which a channel shrank.
+static void make_up_for_gates(Model *model, const Graph *source) {
+    const Graph *graph = &model->graph;
+    float **losses = NEW(float *, graph->tensor_count);
+    for (int i = 0; i < graph->tensor_count; i++) {
+        losses[i] = NEW(float, graph->tensors[i].shape.channels);
+        for (int channel = 0; channel < graph->tensors[i].shape.channels; channel++)
+            losses[i][channel] = 1;
+    }
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        int gate = fresh_gate(graph, node, source);
+        if (gate != NONE)
+            model_clear_node(model, gate);
+        float loss = gate == NONE ? 1 : 2;
+        ChannelRule rule = op_of(node->kind)->channels;
+        if (rule == CHANNELS_STARTED && fate_of(graph, node->parameters[CONV_WEIGHT], source) == FATE_LOADED)
+            multiply_weights(model, node, losses[node->inputs[0]], loss);
+        else if (rule == CHANNELS_SHARED || rule == CHANNELS_JOINED)
+            pass_losses(graph, node, losses, loss);
+    }
+    for (int i = 0; i < graph->tensor_count; i++)
+        free(losses[i]);
+    free(losses);
+}
+
 bool model_transfer(Model *model, const Model *source, const char *source_path, Error *error) {
     if (!check_worthwhile(model, source, source_path, error))
         return false;
@@ -124,5 +188,6 @@ bool model_transfer(Model *model, const Model *source, const char *source_path, 
     report(graph, from, FATE_ABSENT, "not loaded, being absent there");
     report(from, graph, FATE_ABSENT, "unused, being absent from the cfg");
     free(other_head);
+    make_up_for_gates(model, from);
     return true;
 }

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "nn/math/real.h"
 #include "nn/ops/op.h"
 #include "prune/channels.h"
 
@@ -57,6 +58,14 @@ static void find_means(Cut *cut) {
     }
 }
 
+// A deformable convolution's masks are taken at their biases.
+static double tap_mask(const Cut *cut, const Node *node, int tap, int taps) {
+    if (!node->attributes.deformable)
+        return 1;
+    const Node *offsets = &cut->graph->nodes[graph_producer(cut->graph, node->inputs[1])];
+    return real_sigmoid(cut->values[node_offset(cut->graph, offsets, ROLE_BIAS) + 2 * taps + tap]);
+}
+
 // What the removed inputs add to one filter's output, away from the padding.
 static float removed_share(const Cut *cut, const Node *node, int filter) {
     const Parameter *weight = &cut->graph->parameters[node->parameters[CONV_WEIGHT]];
@@ -64,9 +73,12 @@ static float removed_share(const Cut *cut, const Node *node, int filter) {
     int taps = weight->shape.height * weight->shape.width;
     const float *weights = cut->values + weight->offset + (size_t)filter * taps * inputs;
     double sum = 0;
-    for (int input = 0; input < inputs; input++)
-        for (int tap = 0; cut->removed[first + input] && tap < taps; tap++)
-            sum += (double)weights[tap * inputs + input] * cut->constants[first + input];
+    for (int tap = 0; tap < taps; tap++) {
+        double mask = tap_mask(cut, node, tap, taps);
+        for (int input = 0; input < inputs; input++)
+            if (cut->removed[first + input])
+                sum += mask * weights[tap * inputs + input] * cut->constants[first + input];
+    }
     return (float)sum;
 }
 
@@ -132,13 +144,22 @@ static int kept_width(const Cut *cut, int tensor) {
     return kept;
 }
 
+static bool narrows(const Cut *cut, int tensor) {
+    return kept_width(cut, tensor) < tensor_width(cut->graph, tensor);
+}
+
+static bool needs_stated_width(const Cut *cut, const Node *node) {
+    return op_of(node->kind)->channels == CHANNELS_STARTED &&
+           (narrows(cut, node->outputs[0]) || (node->sized_by_input && narrows(cut, node->inputs[0])));
+}
+
 static Model *build_narrower(const Cut *cut, const Model *model, Error *error) {
     Cfg *cfg = cfg_parse(model->cfg, "the pruned cfg", error);
     if (!cfg)
         return NULL;
     for (const Node *node = cut->graph->nodes; node < cut->graph->nodes + cut->graph->node_count; node++) {
         int width = kept_width(cut, node->outputs[0]);
-        if (op_of(node->kind)->channels != CHANNELS_STARTED || width == tensor_width(cut->graph, node->outputs[0]))
+        if (!needs_stated_width(cut, node))
             continue;
         char *text = text_format("%d", width);
         cfg_set(cfg, "widths", node->name, text);

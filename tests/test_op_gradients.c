@@ -168,6 +168,39 @@ static void upsampling(void **state) {
     probe_free(&probe);
 }
 
+static void summaries(void **state) {
+    (void)state;
+    for (int kind = 0; kind < 8; kind++) {
+        Case entry = {"", {2, 3, 4, 3}, .attributes = {.rows = kind & 1, .columns = kind & 2, .mean = kind & 4}};
+        Probe probe = probe_of(OP_REDUCE, prepare_reduce, entry, 1);
+        Call backward = backward_of(&probe, OP_BROADCAST, probe.dy, 1);
+        assert_input_gradient(&probe, &backward);
+        probe_free(&probe);
+
+        entry.options = WITH_FACTOR;
+        probe = probe_of(OP_BROADCAST, prepare_broadcast, entry, 1);
+        backward = backward_of(&probe, OP_REDUCE, (View[]){probe.dy[0], probe.trial.call.inputs[1]}, 2);
+        assert_input_gradient(&probe, &backward);
+        probe_free(&probe);
+    }
+}
+
+static void sampling(void **state) {
+    (void)state;
+    for (int stride = 1; stride <= 2; stride++) {
+        Case entry = {"", {2, 5, 4, 3}, {.size = 3, .stride = stride, .pad = 1}, .count = 2};
+        Probe probe = probe_of(OP_SAMPLE, prepare_sample, entry, 1);
+        View x = probe.trial.call.inputs[0], offsets = probe.trial.call.inputs[1];
+        Call backward = backward_of(&probe, OP_SAMPLE_GRADIENT, (View[]){probe.dy[0], x, offsets}, 3);
+        backward.outputs[backward.output_count++] = backward.outputs[0];
+        backward.outputs[0] = new_like(&probe, offsets);
+        reference_call(&probe.trial.context, &backward);
+        assert_gradient(&probe, offsets, backward.outputs[0]);
+        assert_gradient(&probe, x, backward.outputs[1]);
+        probe_free(&probe);
+    }
+}
+
 static double scaled_loss(Probe *probe) {
     Totals *totals = probe->trial.context.totals;
     *totals = (Totals){.loss_scale = totals->loss_scale};
@@ -206,8 +239,10 @@ static void loss(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(convolution), cmocka_unit_test(batch_normalisation), cmocka_unit_test(activations),
-        cmocka_unit_test(max_pooling), cmocka_unit_test(upsampling),          cmocka_unit_test(loss),
+        cmocka_unit_test(convolution), cmocka_unit_test(batch_normalisation),
+        cmocka_unit_test(activations), cmocka_unit_test(max_pooling),
+        cmocka_unit_test(upsampling),  cmocka_unit_test(loss),
+        cmocka_unit_test(summaries),   cmocka_unit_test(sampling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

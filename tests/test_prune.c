@@ -26,6 +26,18 @@ static const char ODD_CFG[] = "[net]\nsize=64\n"
                               "[conv]\nname=c\nfilters=8\n"
                               "[yolo]\nanchors=10,13\n";
 
+// The papers' blocks and the older ones, with gates on a concat and on a deformable layer.
+static const char BLOCKS_CFG[] = "[net]\nsize=64\n"
+                                 "[focus]\nname=a\nfilters=16\n"
+                                 "[conv]\nname=b\nfilters=16\nsize=3\nstride=4\ndeformable=1\n"
+                                 "[ca]\nname=lines\nreduction=1\n"
+                                 "[csp]\nname=old\nfilters=16\n"
+                                 "[concat]\nname=both\nfrom=old,b\n"
+                                 "[se]\nname=squeeze\nreduction=4\n"
+                                 "[c3]\nname=bent\nfilters=16\ndeformable=1\n"
+                                 "[spp]\nname=pool\nfilters=16\n"
+                                 "[yolo]\nanchors=10,13\n";
+
 // Random values under which every channel counts: no |gamma| is under a half.
 static Model *random_model(Cfg *cfg) {
     assert_non_null(cfg);
@@ -180,6 +192,33 @@ static void any_wiring_of_known_ops_prunes(void **state) {
     model_free(model);
 }
 
+static void silent_channels_go_through_gates_and_deformable_layers(void **state) {
+    (void)state;
+    // In the second, SE's, the attention's and SPP's inner widths stay while their inputs narrow.
+    const char *layers[] = {"*.bn?(1)", "@(b|old.cv4|bent.cv3).bn"};
+    for (int i = 0; i < COUNT_OF(layers); i++) {
+        Model *model = random_model(cfg_parse(BLOCKS_CFG, "blocks.cfg", &error));
+        char *gammas = text_format("%s.weight", layers[i]), *betas = text_format("%s.bias", layers[i]);
+        set_values(model, betas, 1, 3, 0);
+        assert_cut_is_free(model, set_values(model, gammas, 1, 3, 0));
+        free(gammas);
+        free(betas);
+        model_free(model);
+    }
+}
+
+// With no moves and no padding, every tap reads the constant, and only the masks scale it.
+static void constants_fold_through_masks(void **state) {
+    (void)state;
+    Model *model = random_model(cfg_parse("[net]\nsize=64\n[conv]\nname=a\nfilters=8\n[conv]\nname=b\nfilters=8\n"
+                                          "size=2\nstride=4\npad=0\ndeformable=1\n[yolo]\nanchors=10,13\n",
+                                          "masks.cfg", &error));
+    set_values(model, "b.conv.offset.bias", 0, 1, 0);
+    set_values(model, "b.conv.offset.bias", 8, 2, 1.5f);
+    assert_cut_is_free(model, set_values(model, "a.bn.weight", 0, 2, 0));
+    model_free(model);
+}
+
 static void a_strong_channel_keeps_those_tied_to_it(void **state) {
     (void)state;
     Model *model = yolov5n();
@@ -254,6 +293,8 @@ int main(void) {
         cmocka_unit_test(constants_fold_exactly_into_pointwise_readers),
         cmocka_unit_test(constants_fold_over_all_taps),
         cmocka_unit_test(any_wiring_of_known_ops_prunes),
+        cmocka_unit_test(silent_channels_go_through_gates_and_deformable_layers),
+        cmocka_unit_test(constants_fold_through_masks),
         cmocka_unit_test(a_strong_channel_keeps_those_tied_to_it),
         cmocka_unit_test(no_layer_is_emptied),
         cmocka_unit_test(half_a_group_cannot_be_cut),

@@ -119,6 +119,33 @@ static const Case upsamples[] = {
     {"by 3", {1, 5, 3, 33}, WINDOW(0, 3, 0)},
 };
 
+// These serve both kernels.
+static const Case summaries[] = {
+    {"whole, mean", {2, 3, 5, EVERY_WIDTH}, .attributes = {.mean = true}},
+    {"whole, factor", {3, 5, 3, 72}, .options = WITH_FACTOR},
+    {"whole, many rows", {2, 43, 41, 13}, .attributes = {.mean = true}, WITH_FACTOR},
+    {"whole, one pixel", {2, 1, 1, 24}, .attributes = {.mean = true}},
+    {"lines, mean", {2, 3, 5, EVERY_WIDTH}, .attributes = {.rows = true, .columns = true, .mean = true}},
+    {"lines, one pixel", {2, 1, 1, 13}, .attributes = {.rows = true, .columns = true, .mean = true}},
+    {"rows, factor", {2, 5, 37, 33}, .attributes = {.rows = true}, WITH_FACTOR},
+    {"columns, factor", {3, 35, 4, 24}, .attributes = {.columns = true}, WITH_FACTOR},
+};
+
+// These serve both kernels. The count is the largest offset.
+static const Case samples[] = {
+    {"3x3", {2, 3, 2, EVERY_WIDTH}, WINDOW(3, 1, 1), .count = 1},
+    {"3x3, stride 2", {2, 19, 8, 33}, WINDOW(3, 2, 1), PADDED, 2},
+    {"3x3, far", {2, 21, 5, 13}, WINDOW(3, 1, 1), .count = 12},
+    {"3x3, all outside", {1, 3, 4, 8}, WINDOW(3, 1, 1), SATURATED, 60000},
+    {"3x3, not moved", {2, 17, 4, 24}, WINDOW(3, 2, 1), .count = 0},
+    {"3x3, whole offsets", {1, 18, 5, 7}, WINDOW(3, 1, 1), WITH_TIES, 3},
+    {"3x3, one pixel", {3, 1, 1, 16}, WINDOW(3, 1, 1), .count = 1},
+    {"3x3, offsets' gradient only", {2, 5, 4, 13}, WINDOW(3, 1, 1), NO_INPUT_GRADIENT, 2},
+    {"1x1", {2, 5, 7, 13}, WINDOW(1, 1, 0), PADDED, 2},
+    {"6x6, stride 2", {1, 10, 6, 3}, WINDOW(6, 2, 2), .count = 2},
+    {"15x15, no padding", {1, 16, 15, 3}, WINDOW(15, 1, 0), PADDED, 2},
+};
+
 static const Case losses[] = {
     {"3 classes", {3, 96, 160, 3}, .count = 40},
     {"80 classes", {2, 64, 96, 80}, .count = 12},
@@ -197,6 +224,10 @@ static const Family families[] = {
     {"maxpool_gradient", OP_MAXPOOL_GRADIENT, prepare_maxpool_gradient, {CASES(pools)}},
     {"upsample", OP_UPSAMPLE, prepare_upsample, {CASES(upsamples)}},
     {"upsample_gradient", OP_UPSAMPLE_GRADIENT, prepare_upsample_gradient, {CASES(upsamples)}},
+    {"reduce", OP_REDUCE, prepare_reduce, {CASES(summaries)}},
+    {"broadcast", OP_BROADCAST, prepare_broadcast, {CASES(summaries)}},
+    {"sample", OP_SAMPLE, prepare_sample, {CASES(samples)}},
+    {"sample_gradient", OP_SAMPLE_GRADIENT, prepare_sample_gradient, {CASES(samples)}},
     {"loss", OP_LOSS, prepare_loss, {CASES(losses)}},
     {"optimize", OP_OPTIMIZE, prepare_optimize, {CASES(steps)}},
     {"detect", OP_DETECT, prepare_detect, {CASES(detections)}},

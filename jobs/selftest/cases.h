@@ -22,6 +22,9 @@ const Family *family_at(int index); // NULL after the last
 Preparer prepare_pixels, prepare_conv, prepare_conv_input_gradient, prepare_conv_weight_gradient;
 Preparer prepare_batchnorm, prepare_batchnorm_gradient, prepare_activation, prepare_activation_gradient, prepare_add;
 Preparer prepare_maxpool, prepare_maxpool_gradient, prepare_upsample, prepare_upsample_gradient;
+Preparer prepare_reduce, prepare_broadcast, prepare_sample, prepare_sample_gradient;
 Preparer prepare_loss, prepare_optimize, prepare_detect;
+
+Shape window_output(Shape input, Attributes window);
 
 bool compose_case_run(Device *device, const Case *entry, Error *error);

@@ -3,7 +3,7 @@
 #include "jobs/selftest/cases.h"
 #include "nn/backend/reference/reference.h"
 
-static Shape window_output(Shape input, Attributes window) {
+Shape window_output(Shape input, Attributes window) {
     input.height = (input.height + 2 * window.pad - window.size) / window.stride + 1;
     input.width = (input.width + 2 * window.pad - window.size) / window.stride + 1;
     return input;

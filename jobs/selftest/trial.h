@@ -27,6 +27,8 @@ enum {
     IN_PERSPECTIVE = 1 << 19,
     RECOLOURED = 1 << 20,
     MIXED = 1 << 21,
+    WITH_FACTOR = 1 << 22,
+    NO_INPUT_GRADIENT = 1 << 23,
 };
 
 // As a case's channels: run it at each of a list of awkward widths.
@@ -37,7 +39,7 @@ typedef struct {
     Shape shape; // of the forward input. For the loss and detection: the network's input, and the classes as channels.
     Attributes attributes;
     unsigned options;
-    int count; // of filters, summed inputs, targets or tiles
+    int count; // of filters, summed inputs, targets or tiles; or the largest offset
     DetectSettings detect;
 } Case;
 

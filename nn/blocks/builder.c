@@ -54,16 +54,21 @@ int read_repeats(Builder *builder) {
     return repeats == 1 ? 1 : GREATER(1, (int)lrintf((float)repeats * builder->depth_multiple));
 }
 
-bool read_activation(Section *section, Activation *activation, Error *error) {
+bool read_activation(Section *section, const char *key, Activation *activation, Error *error) {
     static const char *const words[ACTIVATION_COUNT] = {"linear", "silu", "relu", "leaky", "hardswish", "sigmoid"};
     int choice = (int)*activation;
-    bool ok = cfg_choice(section, "activation", words, ACTIVATION_COUNT, &choice, error);
+    bool ok = cfg_choice(section, key, words, ACTIVATION_COUNT, &choice, error);
     *activation = (Activation)choice;
     return ok;
 }
 
-int channels_of(const Builder *builder, int tensor) {
+static int width_of(const Builder *builder, int tensor) {
     return builder->failed ? 0 : builder->graph->tensors[tensor].shape.channels;
+}
+
+int channels_of(Builder *builder, int tensor) {
+    builder->sized_by_input = true;
+    return width_of(builder, tensor);
 }
 
 static Node start_node(const Builder *builder, OpKind kind, Name name, Attributes attributes, int x) {
@@ -102,20 +107,37 @@ int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *in
     return finish_node(builder, node);
 }
 
-int build_conv(Builder *builder, Name name, int x, int filters, Attributes attributes, bool bias) {
-    Node node = start_node(builder, OP_CONV, name, attributes, x);
-    if (!builder->failed && builder->widths && !attributes.precise)
-        builder->failed = !cfg_integer(builder->widths, node.name, 1, MOST_FILTERS, &filters, builder->error);
-    Shape weight = {filters, attributes.size, attributes.size, channels_of(builder, x)};
+static int finish_conv(Builder *builder, Node node, int filters, bool bias) {
+    Shape weight = {filters, node.attributes.size, node.attributes.size, width_of(builder, node.inputs[0])};
     add_parameter(builder, &node, "weight", ROLE_WEIGHT, weight);
     if (bias)
         add_parameter(builder, &node, "bias", ROLE_BIAS, (Shape){1, 1, 1, filters});
     return finish_node(builder, node);
 }
 
+static int build_offsets(Builder *builder, Name name, int x, Attributes window) {
+    window.deformable = false;
+    Node node = start_node(builder, OP_CONV, within(name.text, "offset"), window, x);
+    return finish_conv(builder, node, 3 * window.size * window.size, true);
+}
+
+int build_conv(Builder *builder, Name name, int x, int filters, Attributes attributes, bool bias) {
+    Node node = start_node(builder, OP_CONV, name, attributes, x);
+    if (!builder->failed && builder->widths && !attributes.precise)
+        builder->failed = !cfg_integer(builder->widths, node.name, 1, MOST_FILTERS, &filters, builder->error);
+    node.sized_by_input = builder->sized_by_input;
+    if (attributes.deformable)
+        node.inputs[node.input_count++] = build_offsets(builder, name, x, attributes);
+    return finish_conv(builder, node, filters, bias);
+}
+
+int build_pointwise(Builder *builder, Name name, int x, int filters, bool bias) {
+    return build_conv(builder, name, x, filters, (Attributes){.size = 1, .stride = 1}, bias);
+}
+
 int build_batchnorm(Builder *builder, Name name, int x) {
     Node node = start_node(builder, OP_BATCHNORM, name, (Attributes){.epsilon = 0.001f, .momentum = 0.03f}, x);
-    Shape shape = {1, 1, 1, channels_of(builder, x)};
+    Shape shape = {1, 1, 1, width_of(builder, x)};
     add_parameter(builder, &node, "weight", ROLE_GAMMA, shape);
     add_parameter(builder, &node, "bias", ROLE_BIAS, shape);
     add_parameter(builder, &node, "running_mean", ROLE_MEAN, shape);

@@ -14,7 +14,7 @@ typedef struct {
     float depth_multiple, width_multiple;
     Activation activation; // the layer's, or else [net]'s
     Error *error;
-    bool failed;
+    bool failed, sized_by_input;
 } Builder;
 
 // A part's name within its layer, such as "m.0.cv1". The layer itself is "".
@@ -30,15 +30,18 @@ void builder_fail(Builder *builder, const char *format, ...) __attribute__((form
 int read_integer(Builder *builder, const char *key, int least, int most, int otherwise);
 int read_filters(Builder *builder); // required; scaled by the width multiple, and rounded up to a multiple of 8
 int read_repeats(Builder *builder); // scaled by the depth multiple
-bool read_activation(Section *section, Activation *activation, Error *error);
+bool read_activation(Section *section, const char *key, Activation *activation, Error *error);
 
-int channels_of(const Builder *builder, int tensor);
+// Marks the layer's later convolutions as `sized_by_input`, so that pruning states their widths.
+int channels_of(Builder *builder, int tensor);
 
 // A node without parameters.
 int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *inputs, int count);
 
 // Its parameters are NAME.weight and NAME.bias. Unless it is `precise` (a head), [widths] may change its filters.
+// A `deformable` one gets its offsets from a convolution of its own, NAME.offset.
 int build_conv(Builder *builder, Name name, int x, int filters, Attributes attributes, bool bias);
+int build_pointwise(Builder *builder, Name name, int x, int filters, bool bias); // 1x1
 int build_batchnorm(Builder *builder, Name name, int x);
 int build_activation(Builder *builder, Activation activation, int x);
 

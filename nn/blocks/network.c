@@ -8,10 +8,11 @@
 #include <string.h>
 
 extern const Block block_conv, block_c3, block_sppf, block_upsample, block_maxpool, block_concat, block_shortcut,
-    block_yolo;
+    block_yolo, block_focus, block_csp, block_spp, block_se, block_ca;
 
 static const Block *const blocks[] = {
-    &block_conv, &block_c3, &block_sppf, &block_upsample, &block_maxpool, &block_concat, &block_shortcut, &block_yolo,
+    &block_conv, &block_c3,    &block_sppf, &block_upsample, &block_maxpool, &block_concat, &block_shortcut,
+    &block_yolo, &block_focus, &block_csp,  &block_spp,      &block_se,      &block_ca,
 };
 
 enum { LONGEST_LAYER_NAME = 40 };
@@ -104,8 +105,9 @@ static bool build_layer(Network *network, Section *section, Error *error) {
     Name name;
     builder->section = section;
     builder->activation = network->activation;
+    builder->sized_by_input = false;
     if (!read_name(network, index, &name, error) || !read_inputs(network, block, error) ||
-        (block->activates && !read_activation(section, &builder->activation, error)))
+        (block->activates && !read_activation(section, "activation", &builder->activation, error)))
         return false;
     builder->layer = name.text;
     int output = block->build(builder);
@@ -128,7 +130,7 @@ static bool start_network(Network *network, Section *net, int *size, Error *erro
     if (!cfg_integer(net, "size", 8, MOST_INPUT_SIDE, size, error) ||
         !cfg_number(net, "depth_multiple", 0.01, 4, &builder->depth_multiple, error) ||
         !cfg_number(net, "width_multiple", 0.001, 4, &builder->width_multiple, error) ||
-        !read_activation(net, &network->activation, error) || !cfg_check_read(net, error))
+        !read_activation(net, "activation", &network->activation, error) || !cfg_check_read(net, error))
         return false;
     builder->section = net;
     builder->layer = "input";

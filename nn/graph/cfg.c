@@ -41,19 +41,22 @@ static Section *add_section(Cfg *cfg, const char *kind, const char *file, int li
     return &cfg->sections[cfg->section_count - 1];
 }
 
+static void free_section(Section *section) {
+    for (int i = 0; i < section->entry_count; i++)
+        free_entry(&section->entries[i]);
+    for (int i = 0; i < section->asked_count; i++)
+        free(section->asked[i]);
+    free(section->entries);
+    free(section->asked);
+    free(section->kind);
+    free(section->file);
+}
+
 void cfg_free(Cfg *cfg) {
     if (!cfg)
         return;
-    for (Section *section = cfg->sections; section != cfg->sections + cfg->section_count; section++) {
-        for (int i = 0; i < section->entry_count; i++)
-            free_entry(&section->entries[i]);
-        for (int i = 0; i < section->asked_count; i++)
-            free(section->asked[i]);
-        free(section->entries);
-        free(section->asked);
-        free(section->kind);
-        free(section->file);
-    }
+    for (int i = 0; i < cfg->section_count; i++)
+        free_section(&cfg->sections[i]);
     free(cfg->sections);
     free(cfg);
 }
@@ -133,17 +136,121 @@ static Section *counterpart(const Cfg *base, int count, const Section *change) {
     return found;
 }
 
-static void merge(Cfg *base, const Cfg *changes) {
+static Section *find_named(const Cfg *cfg, const Entry *wanted, Error *error) {
+    const char *names[MOST_SECTIONS];
+    int count = 0;
+    for (int i = 0; i < cfg->section_count; i++) {
+        const Entry *name = find_entry(&cfg->sections[i], "name");
+        if (name && strcasecmp(name->value, wanted->value) == 0)
+            return &cfg->sections[i];
+        if (name && count < MOST_SECTIONS)
+            names[count++] = name->value;
+    }
+    (void)FAIL_AT(wanted, error, "the base has no layer with name=%.60s; the nearest is '%s'", wanted->value,
+                  count ? text_nearest(wanted->value, names, count) : "");
+    return NULL;
+}
+
+// A layer that takes over the readers of one of the base's.
+typedef struct {
+    const char *old_name, *new_name;
+    int number; // the old one's, as from= counts
+    bool inserted;
+} Takeover;
+
+// `reader` is the number that the section with this from= had before.
+static void reroute_from(Entry *from, int reader, Takeover takeover) {
+    char *text = text_copy(""), *rest = from->value;
+    for (char *word; (word = strtok_r(rest, CFG_LIST_SEPARATORS, &rest));) {
+        const char *gap = *text ? ", " : "";
+        char *before = text;
+        double number;
+        if (!takeover.inserted || !text_to_number(word, &number))
+            text = text_format("%s%s%s", before, gap, strcasecmp(word, takeover.old_name) ? word : takeover.new_name);
+        else if (number < 0)
+            text = text_format("%s%s%g", before, gap, number - (reader + number < takeover.number));
+        else
+            text = text_format("%s%s%g", before, gap, number + (number >= takeover.number));
+        free(before);
+    }
+    free(from->value);
+    from->value = text;
+}
+
+static void reroute_readers(Cfg *cfg, const Section *old, const char *new_name, bool inserted) {
+    Takeover takeover = {find_entry(old, "name")->value, new_name, 0, inserted};
+    int number = 0;
+    for (Section *section = cfg->sections + 1; section < cfg->sections + cfg->section_count; section++) {
+        Entry *from = find_entry(section, "from");
+        if (section == old)
+            takeover.number = number;
+        else if (section > old && from)
+            reroute_from(from, number, takeover);
+        number += strcmp(section->kind, "widths") != 0;
+    }
+}
+
+static Section *insert_layer(Cfg *base, const Section *change, const Entry *after, Error *error) {
+    const Entry *name = find_entry(change, "name");
+    if (!name) {
+        (void)FAIL_AT(after, error, "a layer with after= needs a name= of its own");
+        return NULL;
+    }
+    const Section *old = find_named(base, after, error);
+    if (!old)
+        return NULL;
+    reroute_readers(base, old, name->value, true);
+    ptrdiff_t place = old - base->sections + 1;
+    Section added = *add_section(base, change->kind, change->file, change->line);
+    memmove(base->sections + place + 1, base->sections + place, (base->section_count - 1 - place) * sizeof added);
+    base->sections[place] = added;
+    return &base->sections[place];
+}
+
+// Only name= and from= stay, since other keys mean other things to another kind.
+static Section *replace_layer(Cfg *base, const Section *change, const Entry *replace, Error *error) {
+    Section *old = find_named(base, replace, error);
+    if (!old)
+        return NULL;
+    const Entry *name = find_entry(change, "name"), *from = find_entry(old, "from");
+    name = name ? name : find_entry(old, "name");
+    reroute_readers(base, old, name->value, false);
+    Section fresh = {.kind = text_copy(change->kind), .file = text_copy(change->file), .line = change->line};
+    set_entry(&fresh, name->key, name->value, name->file, name->line);
+    if (from)
+        set_entry(&fresh, from->key, from->value, from->file, from->line);
+    free_section(old);
+    *old = fresh;
+    return old;
+}
+
+// The section of the base that takes the keys of `change`. The first `*count` are those that changes can be about.
+static Section *target_of(Cfg *base, int *count, const Section *change, Error *error) {
+    const Entry *after = find_entry(change, "after"), *replace = find_entry(change, "replace");
+    if (after && replace) {
+        (void)FAIL_AT(replace, error, "a layer takes either after= or replace=, not both");
+        return NULL;
+    }
+    *count += after != NULL;
+    if (after || replace)
+        return after ? insert_layer(base, change, after, error) : replace_layer(base, change, replace, error);
+    Section *section = counterpart(base, *count, change);
+    return section ? section : add_section(base, change->kind, change->file, change->line);
+}
+
+static bool merge(Cfg *base, const Cfg *changes, Error *error) {
     int count = base->section_count;
     for (int i = 0; i < changes->section_count; i++) {
         const Section *change = &changes->sections[i];
-        Section *section = counterpart(base, count, change);
+        Section *section = target_of(base, &count, change, error);
         if (!section)
-            section = add_section(base, change->kind, change->file, change->line);
+            return false;
         for (const Entry *entry = change->entries; entry != change->entries + change->entry_count; entry++)
-            if (i > 0 || strcasecmp(entry->key, "base") != 0)
+            if ((i > 0 || strcasecmp(entry->key, "base") != 0) && strcasecmp(entry->key, "after") != 0 &&
+                strcasecmp(entry->key, "replace") != 0)
                 set_entry(section, entry->key, entry->value, entry->file, entry->line);
     }
+    return true;
 }
 
 static Cfg *read_with_bases(const char *path, int depth, Error *error) {
@@ -159,8 +266,12 @@ static Cfg *read_with_bases(const char *path, int depth, Error *error) {
         (void)FAIL_AT(entry, error, "base= goes more than %d files deep; do they name each other?", MOST_BASES);
     else if (!file_exists(base_path))
         (void)FAIL_AT(entry, error, "its base %s does not exist; base= is relative to this file's folder", base_path);
-    else if ((base = read_with_bases(base_path, depth + 1, error)))
-        merge(base, cfg);
+    else
+        base = read_with_bases(base_path, depth + 1, error);
+    if (base && !merge(base, cfg, error)) {
+        cfg_free(base);
+        base = NULL;
+    }
     free(folder);
     free(base_path);
     cfg_free(cfg);

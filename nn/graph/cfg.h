@@ -25,6 +25,7 @@ typedef struct {
 
 // `base=FILE` in the first section starts from that cfg: a section then changes the keys of the base's section with
 // the same name= (or, without one, the base's only section of its kind), and any other section is added.
+// One with after=NAME is inserted behind that layer, and one with replace=NAME takes its place; both take its readers.
 Cfg *cfg_read(const char *path, Error *error);
 Cfg *cfg_parse(const char *text, const char *file, Error *error); // `file` is for messages
 void cfg_free(Cfg *cfg);

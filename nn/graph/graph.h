@@ -38,6 +38,7 @@ typedef struct {
     char name[NAME_SIZE]; // a convolution's is the key of its width in the cfg's [widths] section
     int line;             // in the cfg
     bool backward;        // added by differentiation
+    bool sized_by_input;  // a convolution whose filters may follow an input's channels, unless [widths] states them
     Attributes attributes;
     int input_count, output_count, parameter_count;
     int inputs[MOST_OPERANDS], outputs[MOST_OPERANDS], parameters[MOST_PARAMETERS];

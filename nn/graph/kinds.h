@@ -11,6 +11,7 @@ typedef enum {
 
     // (x; weight [, bias]) -> y = activation(weight * x + bias). Weights are (filters, size, size, inputs).
     // y is f32 if `precise`, as a 1x1 head is (f64 stays f64). The activation is linear unless the back end takes it.
+    // A `deformable` one has offsets as a second input; the deform pass splits it, so no back end sees that.
     OP_CONV,
     // (dy; weight) -> dx
     OP_CONV_INPUT_GRADIENT,
@@ -48,6 +49,22 @@ typedef enum {
     // (dy) -> dx
     OP_UPSAMPLE_GRADIENT,
 
+    // Each pixel of a summary stands for a region of an H x W map. With neither `rows` nor `columns`, the summary is
+    // one pixel, for the whole map. Otherwise it is a 1 x (H + W) strip, for each row and then each column; the
+    // regions of a part that is not asked for are empty. With `mean`, values are divided by their region's size.
+    // (x [, factor]) -> summary = the sum of x * factor over each region
+    OP_REDUCE,
+    // (summary [, factor]) -> y = factor * the sum of the summary's pixels whose regions hold this pixel
+    OP_BROADCAST,
+
+    // (x, offsets) -> columns: for each of the window's K row-major taps, x's channels, sampled bilinearly and
+    // multiplied by a mask. Channels 2t and 2t + 1 of `offsets` move tap t down and right, in pixels, and 2K + t is its
+    // mask's logit; any further ones are padding. x is zero outside the map.
+    OP_SAMPLE,
+    // (dcolumns, x, offsets) -> doffsets (zero in padding channels) [, dx]. At a whole coordinate, the slope is the
+    // one towards the next higher.
+    OP_SAMPLE_GRADIENT,
+
     // (head: f32 for each level, targets: a TargetList) -> the gradient of each head, zero in padding channels.
     // The gradient is of (box + object + class) * batch * totals->loss_scale; the three terms are added to `totals`.
     OP_LOSS,
@@ -76,7 +93,8 @@ typedef enum {
 typedef struct {
     int size, stride, pad;
     Activation activation;
-    bool precise;
+    bool precise, deformable;
+    bool rows, columns, mean;
     bool batch_statistics;
     float epsilon, momentum;
 } Attributes;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 extern const Op op_pixels, op_conv, op_conv_input_gradient, op_conv_weight_gradient, op_batchnorm, op_activation,
-    op_add, op_concat, op_split, op_maxpool, op_upsample;
+    op_add, op_concat, op_split, op_maxpool, op_upsample, op_reduce, op_broadcast, op_sample;
 
 #define NAMED(text) (&(const Op){.name = (text)})
 
@@ -23,6 +23,10 @@ static const Op *const ops[OP_KIND_COUNT] = {
     [OP_MAXPOOL_GRADIENT] = NAMED("maxpool gradient"),
     [OP_UPSAMPLE] = &op_upsample,
     [OP_UPSAMPLE_GRADIENT] = NAMED("upsample gradient"),
+    [OP_REDUCE] = &op_reduce,
+    [OP_BROADCAST] = &op_broadcast,
+    [OP_SAMPLE] = &op_sample,
+    [OP_SAMPLE_GRADIENT] = NAMED("sample gradient"),
     [OP_LOSS] = NAMED("loss"),
     [OP_OPTIMIZE] = NAMED("optimize"),
     [OP_DETECT] = NAMED("detect"),

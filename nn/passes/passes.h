@@ -23,6 +23,9 @@ void gather_stem(Graph *graph);
 // Pads every run of channels to a multiple, with channels that are zero and stay zero in training.
 bool pad_channels(Graph *graph, int multiple, Error *error);
 
+// Turns each deformable convolution into a sampling and a 1x1 convolution. Shapes must be settled.
+void split_deformable_convs(Graph *graph);
+
 // Joins BN or bias, activation and residual into one node.
 void fuse_pointwise(Graph *graph);
 // Moves a bias and an activation into the convolution before them, unless they save a copy where they are.

@@ -112,6 +112,7 @@ static void add_tangled_conv(Tangle *tangle, int stride) {
     int normalise = random_below(&tangle->random, 4) > 0;
     fprintf(tangle->text, "[conv]\nfilters=8\nsize=%d\nstride=%d\npad=%d\nbatch_normalize=%d\nactivation=%s\n", size,
             stride, (size - 1) / 2, normalise, activations[random_below(&tangle->random, COUNT_OF(activations))]);
+    fprintf(tangle->text, "deformable=%d\n", random_below(&tangle->random, 4) == 0);
     tangle->strides[layer] *= stride;
     tangle->channels[layer] = widths[random_below(&tangle->random, COUNT_OF(widths))];
     size_t used = strlen(tangle->widths);
@@ -132,7 +133,21 @@ static void add_tangled_inputs(Tangle *tangle, int first, bool joined) {
 }
 
 static void add_tangled_layer(Tangle *tangle) {
-    enum { CONV, HALVE = 2, CONCAT, SHORTCUT = 5, MAXPOOL = 7, C3, SPPF, KINDS };
+    enum { CONV, HALVE = 2, CONCAT, SHORTCUT = 5, MAXPOOL = 7, SE, CA, C3, DEFORMABLE_C3, CSP, SPPF, SPP, KINDS };
+    static const char *const sections[KINDS] = {
+        [CONCAT] = "[concat]\n",
+        [CONCAT + 1] = "[concat]\n",
+        [SHORTCUT] = "[shortcut]\n",
+        [SHORTCUT + 1] = "[shortcut]\n",
+        [MAXPOOL] = "[maxpool]\nsize=3\n",
+        [SE] = "[se]\nreduction=2\n",
+        [CA] = "[ca]\n",
+        [C3] = "[c3]\nfilters=8\n",
+        [DEFORMABLE_C3] = "[c3]\nfilters=8\ndeformable=1\n",
+        [CSP] = "[csp]\nfilters=8\n",
+        [SPPF] = "[sppf]\nfilters=8\nsize=3\n",
+        [SPP] = "[spp]\nfilters=8\nsizes=3,5\n",
+    };
     int layer = tangle->count, kind = layer < 2 ? HALVE : random_below(&tangle->random, KINDS);
     int from = layer < 2 ? 0 : layer - 1 - random_below(&tangle->random, LESSER(layer, 3));
     tangle->strides[layer] = layer ? tangle->strides[from] : 1;
@@ -143,12 +158,7 @@ static void add_tangled_layer(Tangle *tangle) {
     } else if (kind <= HALVE) {
         add_tangled_conv(tangle, kind == HALVE ? 2 : 1);
     } else {
-        fputs(kind < SHORTCUT   ? "[concat]\n"
-              : kind < MAXPOOL  ? "[shortcut]\n"
-              : kind == MAXPOOL ? "[maxpool]\nsize=3\n"
-              : kind == C3      ? "[c3]\nfilters=8\n"
-                                : "[sppf]\nfilters=8\nsize=3\n",
-              tangle->text);
+        fputs(sections[kind], tangle->text);
     }
     if (layer)
         fprintf(tangle->text, "from=%d", from);

@@ -11,6 +11,7 @@ ReferenceKernel reference_conv, reference_conv_input_gradient, reference_conv_we
 ReferenceKernel reference_batchnorm, reference_batchnorm_gradient, reference_activation, reference_activation_gradient;
 ReferenceKernel reference_pixels, reference_add, reference_concat, reference_split;
 ReferenceKernel reference_maxpool, reference_maxpool_gradient, reference_upsample, reference_upsample_gradient;
+ReferenceKernel reference_reduce, reference_broadcast, reference_sample, reference_sample_gradient;
 ReferenceKernel reference_loss, reference_optimize, reference_detect;
 
 void reference_call(const Context *context, const Call *call);
