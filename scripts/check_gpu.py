@@ -1,0 +1,131 @@
+#!/usr/bin/env python3
+"""Check and time the CUDA back end, beside PyTorch, and print the tables of docs/gpu.md.
+
+It needs torch, the yolov5 package and compute-sanitizer. The exit status is 1 if any check fails.
+"""
+
+import argparse
+import csv
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+EPOCH_IMAGES = 2400  # rendered; a fifth are held out
+
+
+def run(*words: object) -> str:
+    command, start = [str(word) for word in words], time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    print(f"{time.perf_counter() - start:5.1f} s  {' '.join(command)}", file=sys.stderr, flush=True)
+    if done.returncode:
+        sys.exit(f"{done.stdout[-2000:]}\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def result(*words: object) -> Any:
+    return json.loads(run(*words).splitlines()[-1])
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def check_kernels(args: argparse.Namespace) -> None:
+    heading("Check", "Result")
+    selftest = [args.espalier, "selftest", "--device", "cuda"]
+    for precision in args.precisions:
+        row(f"selftest, {precision}", run(*selftest, "--precision", precision).splitlines()[-1])
+    # The libraries' kernels take minutes under the race checker, and are not ours to fix.
+    ours = [f"--kernel-name-exclude=kns={part}" for part in ("cudnn", "cublas", "cutlass", "xmma", "nvjet", "gemm")]
+    for tool, extra in (("memcheck", []), ("racecheck", ours), ("synccheck", ours)):
+        output = run("compute-sanitizer", "--tool", tool, "--error-exitcode", 1, *extra, *selftest)
+        row(f"compute-sanitizer {tool}", output.splitlines()[-1].strip("= "))
+
+
+def train_bccd(args: argparse.Namespace, folder: Path) -> None:
+    heading("BCCD, 60 epochs", "mAP50 / mAP50-95 on test", "Seconds")
+    for seed in (0, 1):
+        start, out = time.perf_counter(), folder / f"bccd-{seed}"
+        options = ["--weights", args.weights, "--size", 320, "--epochs", 60, "--seed", seed, "--device", "cuda"]
+        run(args.espalier, "train", ROOT / "cfg/yolov5n.cfg", args.bccd, *options, "--out", out)
+        seconds = time.perf_counter() - start
+        scores = result(args.espalier, "eval", out / "best.safetensors", args.bccd, "--split", "test", "--json")
+        row(f"seed {seed}", f"{scores['map50']:.3f} / {scores['map50_95']:.3f}", f"{seconds:.1f}")
+
+
+def bench(args: argparse.Namespace, *options: object) -> Any:
+    model = [ROOT / "cfg/yolov5s.cfg", "--classes", 2, "--size", 640]
+    return result(args.espalier, "bench", *model, "--device", "cuda", "--json", *options)
+
+
+def time_steps(args: argparse.Namespace) -> None:
+    for batch, setups in ((64, ["stock", "tuned", "tuned --compile"]), (4, ["stock", "tuned"])):
+        ours = bench(args, "--mode", "train", "--batch", batch)["images_per_second"]
+        for setup in setups:
+            options = ["--device", "cuda", "--batch", batch, "--steps", 30, "--setup", *setup.split()]
+            theirs = result(sys.executable, args.yardstick, *options)["images_per_second"]
+            row(f"step, batch {batch}", f"{ours:.0f}", f"`{setup}`", f"{theirs:.0f}", f"{ours / theirs:.1f}")
+
+
+def write_yolo_copy(args: argparse.Namespace, source: Path, target: Path) -> int:
+    """The layout that both trainers read. Returns the number of training images."""
+    images = result(args.espalier, "check", source, "--json")["images"]
+    names = sorted({box["class"] for image in images for box in image["boxes"]})
+    for index, image in enumerate(images):
+        split, lines = "train" if index % 5 else "val", []
+        for box in image["boxes"]:
+            left, right = (x / image["width"] for x in box["xyxy"][0::2])
+            top, bottom = (y / image["height"] for y in box["xyxy"][1::2])
+            fields = [names.index(box["class"]), (left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
+            lines.append(" ".join(f"{field:.6g}" for field in fields))
+        for kind in ("images", "labels"):
+            (target / kind / split).mkdir(parents=True, exist_ok=True)
+        (target / "images" / split / f"{index}.jpg").hardlink_to(image["file"])
+        (target / "labels" / split / f"{index}.txt").write_text("\n".join(lines))
+    description = {"path": str(target), "train": "images/train", "val": "images/val", "names": names}
+    (target / "data.yaml").write_text(json.dumps(description))
+    return len(list((target / "images/train").iterdir()))
+
+
+def time_epochs(args: argparse.Namespace, folder: Path) -> None:
+    run(args.espalier, "synth", folder / "orchard", "--count", EPOCH_IMAGES)
+    count, data = write_yolo_copy(args, folder / "orchard", folder / "yolo"), folder / "yolo/data.yaml"
+    options = ["--size", 640, "--batch", 64, "--epochs", 4]
+    run(args.espalier, "train", ROOT / "cfg/yolov5s.cfg", data, *options, "--device", "cuda", "--out", folder / "epoch")
+    with (folder / "epoch/log.csv").open() as log:
+        ours = statistics.median(float(line["images_per_second"]) for line in list(csv.DictReader(log))[1:])
+    theirs = count / result(sys.executable, ROOT / "scripts/time_yolov5_epoch.py", data, *options)["epoch_seconds"]
+    row(f"epoch of {count} JPEG files, batch 64", f"{ours:.0f}", "`yolov5`", f"{theirs:.0f}", f"{ours / theirs:.1f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bccd", type=Path, required=True, help="the BCCD data set")
+    parser.add_argument("--weights", type=Path, required=True, help="yolov5n.pt of release v7.0")
+    parser.add_argument("--yardstick", type=Path, required=True, help="the PyTorch script; see scripts/benchmark.py")
+    parser.add_argument("--espalier", type=Path, default=ROOT / "build/espalier")
+    parser.add_argument("--precisions", nargs="+", default=["bf16", "f16", "f32"], help="Turing has no bf16")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        check_kernels(args)
+        train_bccd(args, Path(folder))
+        print(f"\nYOLOv5s, 640, batch 1, with NMS: {bench(args, '--mode', 'infer')['median_ms']:.2f} ms")
+        heading("YOLOv5s at 640", "Images a second", "Peer", "Its images a second", "Ratio")
+        time_steps(args)
+        time_epochs(args, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
