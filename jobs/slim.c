@@ -40,6 +40,10 @@ static Recipe stage_recipe(const Recipe *whole, Stage stage) {
     if (stage != STAGE_SPARSE)
         recipe.sparsity = 0;
     recipe.epochs = stage_epochs(whole, stage);
+    // The network needs some epochs to get used to plain images, and only a model that is kept gains by it.
+    float plain_epochs = whole->plain_share * (float)stage_epochs(whole, STAGE_DENSE);
+    if (stage != STAGE_DENSE)
+        recipe.plain_share = stage == STAGE_SPARSE ? 0 : fminf(plain_epochs / (float)recipe.epochs, 1);
     return recipe;
 }
 

@@ -59,10 +59,20 @@ static int count_labels(const Subset *subset) {
     return count;
 }
 
+static bool check_outputs(const Dataset *dataset, const RunRequest *request, Error *error) {
+    bool ok = dataset_check_output(dataset, request->folder, error);
+    for (const char *const *name = request->outputs; ok && *name; name++) {
+        char *path = path_join(request->folder, *name);
+        ok = dataset_check_output(dataset, path, error);
+        free(path);
+    }
+    return ok;
+}
+
 // A split that an earlier model recorded is kept, or its training images would leak into validation.
 static bool open_data(Run *run, const RunRequest *request, const Model *source, char **record, Error *error) {
     run->dataset = dataset_open(request->data, &(DatasetOptions){.decode_images = true}, error);
-    if (!run->dataset || !dataset_check_output(run->dataset, request->folder, error))
+    if (!run->dataset || !check_outputs(run->dataset, request, error))
         return false;
     if (source && source->split && split_restore(run->dataset, source->split))
         *record = text_copy(source->split);

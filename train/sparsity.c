@@ -77,6 +77,47 @@ static void push_all(Sparsity *sparsity) {
     }
 }
 
+typedef struct {
+    float square;
+    int channel;
+} Ranked;
+
+static int compare_largest_first(const void *first, const void *second) {
+    const Ranked *a = first, *b = second;
+    return a->square != b->square ? (a->square < b->square) - (a->square > b->square) : a->channel - b->channel;
+}
+
+// Each channel's share of the squared gammas that its layer would have left when its turn came to go.
+static void score_layer(const float *gammas, int count, float *scores) {
+    Ranked *ranked = NEW(Ranked, count);
+    for (int channel = 0; channel < count; channel++)
+        ranked[channel] = (Ranked){gammas[channel] * gammas[channel], channel};
+    qsort(ranked, count, sizeof *ranked, compare_largest_first);
+    float left = 0;
+    for (int i = 0; i < count; i++) {
+        left += ranked[i].square;
+        scores[ranked[i].channel] = left > 0 ? ranked[i].square / left : 0;
+    }
+    free(ranked);
+}
+
+// The next batch norm undoes a layer's scale, so gammas that sparsity has not touched cannot be compared between
+// layers: ranked as they are, they would gut the few layers whose gammas happen to be small.
+static bool *select_weakest(const Sparsity *sparsity, double ratio, Error *error) {
+    Model scored = *sparsity->model;
+    scored.values = sparsity->scratch;
+    for (int i = 0; i < scored.graph.parameter_count; i++) {
+        const Parameter *gamma = &scored.graph.parameters[i];
+        float *scores = scored.values + gamma->offset;
+        if (gamma->role == ROLE_GAMMA)
+            score_layer(sparsity->model->values + gamma->offset, gamma->shape.channels, scores);
+        // A frozen channel cannot be pushed, so it comes last.
+        for (int channel = 0; gamma->role == ROLE_GAMMA && gamma->frozen && channel < gamma->shape.channels; channel++)
+            scores[channel] += 1;
+    }
+    return prune_select(&scored, ratio, error);
+}
+
 // `travel` is how far a push of 1 would move a value before it is due at zero.
 static void push_selected(Sparsity *sparsity, const bool *selected, double travel) {
     const Graph *graph = &sparsity->model->graph;
@@ -106,7 +147,7 @@ static bool plan_auto(Sparsity *sparsity, Engine *engine, Schedule schedule, Err
         return true;
     if (!engine_save(engine, STORE_VALUES, sparsity->model->values, error))
         return false;
-    bool *selected = prune_select(sparsity->model, recipe->ratio, error);
+    bool *selected = select_weakest(sparsity, recipe->ratio, error);
     if (!selected)
         return false;
     push_selected(sparsity, selected, travel);

@@ -1,4 +1,4 @@
-// The L1 penalty on BN gammas. A fixed lambda pushes them all alike. `auto` pushes only the channels that a cut would
+// The L1 penalty on BN gammas. A fixed lambda pushes them all alike. `auto` pushes only as many channels as a cut will
 // take, gamma and beta, each just hard enough to reach zero in time; it plans again before every epoch.
 #pragma once
 #include "nn/engine.h"
