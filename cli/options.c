@@ -33,6 +33,18 @@ void option_choice(Parser *parser, const char *name, const char *words, int *tar
     declare(parser, (Option){OPTION_CHOICE, name, words, help, target, 0, 0});
 }
 
+void option_list(Parser *parser, const char *name, const char *value, OptionList *target, const char *help) {
+    declare(parser, (Option){OPTION_LIST, name, value, help, target, 0, 0});
+}
+
+static bool store_another(const Option *option, const char *text, Error *error) {
+    OptionList *list = option->target;
+    if (list->count == MOST_REPEATS)
+        return FAIL(error, "--%s can be given at most %d times", option->name, MOST_REPEATS);
+    list->items[list->count++] = text;
+    return *text || FAIL(error, "--%s needs a value", option->name);
+}
+
 static bool store_choice(const Option *option, const char *text, Error *error) {
     const char *word = option->value;
     for (int index = 0; *word; index++) {
@@ -70,6 +82,8 @@ static bool store(const Option *option, const char *text, Error *error) {
         return *text || FAIL(error, "--%s needs a value", option->name);
     case OPTION_CHOICE:
         return store_choice(option, text, error);
+    case OPTION_LIST:
+        return store_another(option, text, error);
     default:
         return store_number(option, text, error);
     }

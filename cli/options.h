@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-typedef enum { OPTION_FLAG, OPTION_TEXT, OPTION_INTEGER, OPTION_NUMBER, OPTION_CHOICE } OptionKind;
+typedef enum { OPTION_FLAG, OPTION_TEXT, OPTION_INTEGER, OPTION_NUMBER, OPTION_CHOICE, OPTION_LIST } OptionKind;
 
 typedef struct {
     OptionKind kind;
@@ -13,7 +13,13 @@ typedef struct {
     double least, most;
 } Option;
 
-enum { MOST_OPTIONS = 48 };
+enum { MOST_OPTIONS = 48, MOST_REPEATS = 16 };
+
+// The values of an option that may be given several times.
+typedef struct {
+    const char *items[MOST_REPEATS];
+    int count;
+} OptionList;
 
 typedef struct {
     const char *command, *usage, *summary;
@@ -30,6 +36,7 @@ void option_text(Parser *parser, const char *name, const char *value, const char
 void option_integer(Parser *parser, const char *name, int *target, int least, int most, const char *help);
 void option_number(Parser *parser, const char *name, double *target, double least, double most, const char *help);
 void option_choice(Parser *parser, const char *name, const char *words, int *target, const char *help);
+void option_list(Parser *parser, const char *name, const char *value, OptionList *target, const char *help);
 
 // False if the command should stop. `most` is -1 for any number of arguments.
 bool options_parse(Parser *parser, int least, int most, Error *error);
