@@ -35,7 +35,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 PREPROCESS := -std=c11 -D_GNU_SOURCE -DESPALIER_VERSION='"$(VERSION)"' -I. \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(MODULES) 2>/dev/null))
 COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fopenmp -fno-math-errno -fno-trapping-math $(CFLAGS) -MMD -MP
-LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null) -fopenmp -lm \
+LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null) -lcsv -fopenmp -lm \
 	$(addprefix -Xlinker -rpath=,$(OPENBLAS_FOLDER))
 
 include nn/backend/cpu/cpu.mk

@@ -151,7 +151,7 @@ static void read_contents(Reading *reading, const char *path, bool decode, Datas
     add_samples(reading, common, dataset);
     if (!dataset->class_count && !reading->problems->fault_count)
         problem_add(reading->problems, FAULT_LAYOUT, path, 0, "has no boxes and no class list; label some objects");
-    free(common);
+    dataset->base = common;
 }
 
 Dataset *dataset_inspect(const char *path, const DatasetOptions *options, Problems *problems) {
@@ -207,6 +207,7 @@ void dataset_free(Dataset *dataset) {
     names_free(&(Names){dataset->class_names, dataset->class_count});
     free(dataset->samples);
     free(dataset->root);
+    free(dataset->base);
     free(dataset);
 }
 

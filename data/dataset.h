@@ -10,6 +10,8 @@ typedef struct {
     int class_index;
     bool difficult; // neither a miss nor a false alarm
     bool crowd;     // COCO: any number of detections may fall inside it
+    bool occluded;  // as the labeller marked it
+    bool aside;     // in scoring a subset of objects: it is of another, so it and its detections do not count
 } Label;
 
 typedef struct {
@@ -29,6 +31,7 @@ typedef struct {
     int sample_count;
     char **class_names;
     int class_count;
+    char *base; // the absolute folder from which the samples' names start
 } Dataset;
 
 typedef struct {

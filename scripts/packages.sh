@@ -30,6 +30,7 @@ build libtiff-dev             module  libtiff-4
 build libstb-dev              module  stb
 build libyaml-dev             module  yaml-0.1
 build libzip-dev              module  libzip
+build libcsv-dev              header  csv.h
 build zlib1g-dev              module  zlib
 build libpango1.0-dev         module  pangocairo
 build fonts-dejavu-core       font

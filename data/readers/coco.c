@@ -64,7 +64,8 @@ static bool add_annotation(Coco *coco, const json_t *element, int line, Error *e
     for (int i = 0; ok && i < 4; i++)
         ok = number_of(json_array_get(box, i), &values[i]);
     Label label = {{(float)values[0], (float)values[1], (float)(values[0] + values[2]), (float)(values[1] + values[3])},
-                   .crowd = number_or_zero(element, "iscrowd") != 0};
+                   .crowd = number_or_zero(element, "iscrowd") != 0,
+                   .occluded = number_or_zero(json_object_get(element, "attributes"), "occluded") != 0};
     Annotation annotation = {id_of(element, "image_id"), id_of(element, "category_id"), {label, NULL, line}};
     APPEND(coco->annotations, coco->annotation_count, annotation);
     return (ok && annotation.image && annotation.category) ||

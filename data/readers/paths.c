@@ -177,6 +177,17 @@ Split split_of_folders(const char *path) {
     return split;
 }
 
+char *path_own_folders(const char *path) {
+    char *key = path_key(path), *folders = allocate(strlen(key) + 1, 1), *end = folders;
+    for (const char *part = key, *slash; (slash = strchr(part, '/')); part = slash + 1)
+        if (split_of_words(part, true) == SPLIT_NONE)
+            end = mempcpy(end, part, (size_t)(slash - part) + 1);
+    if (end > folders)
+        end[-1] = 0;
+    free(key);
+    return folders;
+}
+
 char *text_lower(const char *text) {
     char *lower = text_copy(text);
     for (char *letter = lower; *letter; letter++)

@@ -26,6 +26,10 @@ char *path_absolute(const char *current, const char *path);
 // of the two it is. Both images/train/a.jpg and labels/train/a.txt give train/a.
 char *path_key(const char *path);
 
+// The folders in a relative path that say something of the image: both train/images/spring/a.jpg and spring/a.jpg
+// give spring.
+char *path_own_folders(const char *path);
+
 // Cuts blanks and quotes off a path that was typed or pasted, and turns its backslashes, in place.
 char *path_tidy(char *typed);
 

@@ -35,13 +35,12 @@ static bool child_number(const xmlNode *parent, const char *name, double *number
     return ok;
 }
 
-static bool is_difficult(const xmlNode *object) {
-    char *text = child_text(object, "difficult");
+static bool has_flag(const xmlNode *object, const char *name) {
+    char *text = child_text(object, name);
     double number;
-    bool difficult =
-        text_to_number(text, &number) ? number != 0 : !strcasecmp(text, "true") || !strcasecmp(text, "yes");
+    bool set = text_to_number(text, &number) ? number != 0 : !strcasecmp(text, "true") || !strcasecmp(text, "yes");
     free(text);
-    return difficult;
+    return set;
 }
 
 static bool read_corners(const xmlNode *node, const char *path, Box *box, Problems *problems) {
@@ -63,7 +62,9 @@ static bool read_object(const xmlNode *object, Entry *entry, Problems *problems,
     if (!*name || !node)
         problem_add(problems, FAULT_LABEL_BROKEN, entry->label_file, (int)xmlGetLineNo(object),
                     "the object has no <%s>; correct or delete it", *name ? "bndbox" : "name");
-    Mark mark = {.label.difficult = is_difficult(object)};
+    Mark mark = {.label = {.difficult = has_flag(object, "difficult"),
+                           .crowd = has_flag(object, "crowd"),
+                           .occluded = has_flag(object, "occluded")}};
     bool ok = true;
     for (; ok && *name && node; node = find_from(node->next, "bndbox"))
         if (read_corners(node, entry->label_file, &mark.label.box, problems)) {
