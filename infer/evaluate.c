@@ -13,6 +13,7 @@ typedef struct {
 struct Evaluator {
     const Model *model;
     EvaluatorOptions options;
+    Subset samples;
     Detector *detector;
     int *class_map; // from the data's classes to the model's
     Item *items;    // by input shape, then in the data's order
@@ -98,7 +99,7 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     detection.settings.confidence = options->confidence;
     detection.settings.iou = options->iou;
     detection.settings.every_class = true;
-    detection.settings.most_detections = 300;
+    detection.settings.most_detections = MOST_SCORED_DETECTIONS;
     detection.one_engine = once;
     if (once)
         evaluator->options.cache_bytes = 0;
@@ -110,6 +111,8 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     }
     evaluator->items = list_items(samples, options->size, graph_largest_stride(&model->graph));
     evaluator->item_count = samples->count;
+    evaluator->samples =
+        (Subset){samples->dataset, duplicate(samples->indices, samples->count, sizeof(int)), samples->count};
     return evaluator;
 }
 
@@ -125,6 +128,7 @@ void evaluator_free(Evaluator *evaluator) {
         photo_free(&evaluator->items[i].cached);
     detector_free(evaluator->detector);
     free(evaluator->items);
+    free(evaluator->samples.indices);
     free(evaluator->class_map);
     free(evaluator);
 }
@@ -133,7 +137,7 @@ void evaluator_free(Evaluator *evaluator) {
 typedef struct {
     Evaluator *evaluator;
     Feed *feed; // of the images that were not cached when the run began
-    Tally *tally;
+    Scorer *scorer;
     Photo *photos; // these two have room for a batch
     Detections *found;
 } Run;
@@ -161,15 +165,7 @@ static bool take_photo(Run *run, Item *item, Photo *photo, Error *error) {
 
 static void score_image(Run *run, const Sample *sample, Detections found) {
     const Evaluator *evaluator = run->evaluator;
-    Label *labels = NEW(Label, sample->label_count);
-    int count = 0;
-    for (int i = 0; i < sample->label_count; i++) {
-        labels[count] = sample->labels[i];
-        labels[count].class_index = evaluator->class_map[sample->labels[i].class_index];
-        count += labels[count].class_index >= 0;
-    }
-    tally_add(run->tally, found.items, found.count, labels, count);
-    free(labels);
+    scorer_add(run->scorer, sample, found.items, found.count);
     if (evaluator->options.observe)
         evaluator->options.observe(evaluator->options.observer, sample, found);
 }
@@ -214,23 +210,27 @@ static bool run_groups(Run *run, Error *error) {
 
 bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evaluation, Error *error) {
     const EvaluatorOptions *options = &evaluator->options;
+    ScoringRules rules = {options->protocol, evaluator->model->graph.heads.class_count, evaluator->class_map,
+                          options->by};
+    Scorer *scorer = scorer_create(&evaluator->samples, &rules, error);
+    if (!scorer)
+        return false;
     char **paths = NEW(char *, evaluator->item_count);
     int path_count = 0;
     for (int i = 0; i < evaluator->item_count; i++)
         if (!evaluator->items[i].cached.scaled.pixels)
             paths[path_count++] = evaluator->items[i].sample->path;
     FeedOptions reading = {.size = options->size, .threads = options->threads, .ahead = evaluator->most_batch};
-    Run run = {evaluator, feed_create(paths, path_count, evaluator->model, &reading),
-               tally_create(options->protocol, evaluator->model->graph.heads.class_count),
+    Run run = {evaluator, feed_create(paths, path_count, evaluator->model, &reading), scorer,
                NEW(Photo, evaluator->most_batch), NEW(Detections, evaluator->most_batch)};
     detector_load(evaluator->detector, values);
     bool ok = run_groups(&run, error);
     log_progress_end();
     if (ok)
-        *evaluation = tally_evaluate(run.tally);
+        *evaluation = scorer_evaluate(scorer);
     free(run.found);
     free(run.photos);
-    tally_free(run.tally);
+    scorer_free(scorer);
     feed_free(run.feed);
     free(paths);
     return ok;

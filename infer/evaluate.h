@@ -1,13 +1,14 @@
 #pragma once
 #include "data/split.h"
 #include "infer/detector.h"
-#include "infer/metrics.h"
+#include "infer/scorer.h"
 
 typedef struct {
     int size;
     Type precision;
     float confidence, iou; // 0.001 and 0.6 by default
     Protocol protocol;
+    const Tags *by;     // if set, the evaluation has a part for each of their values; they must outlive it
     size_t cache_bytes; // of resized images, kept between runs
     int threads;        // that decode images; 0 for as many as the network uses
 

@@ -52,7 +52,7 @@ static bool is_excused(Protocol protocol, const Candidate *candidates, int count
     const Candidate *best = best_object(candidates, count);
     for (const Candidate *next = candidates; next < candidates + count; next++) {
         bool difficult = next->label->difficult && (protocol == PROTOCOL_COCO || next == best);
-        if ((next->label->crowd || difficult) && next->overlap >= threshold)
+        if ((next->label->crowd || difficult || (next->label->aside && next == best)) && next->overlap >= threshold)
             return true;
     }
     return false;
@@ -67,7 +67,7 @@ static Verdict judge(Protocol protocol, float score, const Candidate *candidates
             protocol == PROTOCOL_COCO ? best_free(candidates, count, bit) : best_object(candidates, count);
         if (best && best->overlap >= threshold && label_is_required(best->label) && !(*best->taken & bit)) {
             *best->taken |= bit;
-            verdict.hit |= bit;
+            *(best->label->aside ? &verdict.ignored : &verdict.hit) |= bit;
         } else if (is_excused(protocol, candidates, count, threshold)) {
             verdict.ignored |= bit;
         }

@@ -45,7 +45,7 @@ void tally_free(Tally *tally) {
 void tally_add(Tally *tally, const Detection *detections, int count, const Label *labels, int label_count) {
     int image = tally->image_count++;
     for (int i = 0; i < label_count; i++)
-        tally->classes[labels[i].class_index].label_count += label_is_required(&labels[i]);
+        tally->classes[labels[i].class_index].label_count += label_is_required(&labels[i]) && !labels[i].aside;
     Verdict *verdicts = NEW(Verdict, count);
     match_detections(tally->protocol, detections, count, labels, label_count, verdicts);
     for (int i = 0; i < count; i++) {
@@ -257,6 +257,17 @@ Evaluation tally_evaluate(Tally *tally) {
     for (int i = 0; i < tally->class_count; i++)
         if (tally->classes[i].label_count)
             classes[i] = score_class(tally->protocol, &tally->classes[i], confidence);
-    return (Evaluation){mean_scores(classes, tally->class_count), classes, tally->image_count, tally->protocol,
-                        confidence_at(confidence)};
+    return (Evaluation){.all = mean_scores(classes, tally->class_count),
+                        .classes = classes,
+                        .image_count = tally->image_count,
+                        .protocol = tally->protocol,
+                        .confidence = confidence_at(confidence)};
+}
+
+void evaluation_free(Evaluation *evaluation) {
+    for (int i = 0; i < evaluation->part_count; i++)
+        evaluation_free(&evaluation->parts[i]);
+    free(evaluation->parts);
+    free(evaluation->classes);
+    *evaluation = (Evaluation){0};
 }

@@ -9,13 +9,19 @@ typedef struct {
     int label_count; // without difficult objects and crowds
 } Scores;
 
-typedef struct {
+typedef struct Evaluation {
     Scores all;      // the mean over the classes that have labels
-    Scores *classes; // in the model's order; the caller frees it
+    Scores *classes; // in the model's order
     int image_count;
     Protocol protocol;
     double confidence; // where the mean F1 peaks: precision, recall and F1 are read there
+
+    struct Evaluation *parts; // if tags were asked for, one for each of their values
+    int part_count;
+    const char *tag, *value; // of a part
 } Evaluation;
+
+void evaluation_free(Evaluation *evaluation);
 
 // Keeps eight bytes for each detection.
 typedef struct Tally Tally;
