@@ -1,9 +1,11 @@
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/compute.h"
 #include "cli/outputs.h"
 #include "cli/scores.h"
+#include "infer/baseline.h"
 #include "infer/coco_results.h"
 #include "infer/evaluate.h"
 #include "nn/formats/model_file.h"
@@ -14,7 +16,10 @@ enum { WHOLE = SPLIT_NONE, UNCHOSEN };
 typedef struct {
     int split, protocol, size;
     double confidence, iou;
-    const char *results_path;
+    const char *results_path, *sheet, *categories;
+    const char *baseline; // a results file, in place of a model
+    OptionList by;
+    Tags tags;
     bool json, overwrite;
     Compute compute;
     Model *model;
@@ -26,6 +31,9 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
     *eval = (Eval){.split = UNCHOSEN, .confidence = defaults.confidence, .iou = defaults.iou};
     option_choice(parser, "split", "train|val|test|all", &eval->split, "default: val, else test, else all");
     option_choice(parser, "protocol", "coco|yolov5|voc", &eval->protocol, "how to match and average (default coco)");
+    option_list(parser, "by", "TAG", &eval->by, "add a table for each season, light, folder ...; may be repeated");
+    option_text(parser, "tags", "FILE", &eval->sheet, "a CSV file of tags (default: those in the data set)");
+    option_text(parser, "classes", "A,B", &eval->categories, "for a results file: the names of category_id 0, 1 ...");
     option_number(parser, "conf", &eval->confidence, 0, 1, "the least score of a detection (default 0.001)");
     option_number(parser, "iou", &eval->iou, 0, 1, "the overlap above which NMS drops a box (default 0.6)");
     option_integer(parser, "size", &eval->size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
@@ -33,19 +41,28 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
     option_flag(parser, "overwrite", &eval->overwrite, "replace that file if it exists");
     option_flag(parser, "json", &eval->json, "print the scores as JSON");
     compute_options(parser, &eval->compute);
-    return options_parse(parser, 2, 2, error);
+    if (!options_parse(parser, 2, 2, error))
+        return false;
+    eval->baseline = text_ends_with(parser->arguments[0], ".json") ? parser->arguments[0] : NULL;
+    if (eval->baseline && (eval->size || eval->results_path || eval->iou != defaults.iou))
+        return FAIL_USAGE(parser, error,
+                          "--size, --iou and --save-detections need a model; results are scored as given");
+    if (!eval->baseline && eval->categories)
+        return FAIL_USAGE(parser, error, "--classes is for a results file; a model names its own classes");
+    return !eval->sheet || eval->by.count || FAIL_USAGE(parser, error, "--tags needs --by, to say which column");
 }
 
 static bool open_inputs(Eval *eval, char *const *arguments, Error *error) {
     const char *results = eval->results_path;
-    eval->model = model_read(arguments[0], error);
-    eval->dataset = eval->model ? dataset_open(arguments[1], &(DatasetOptions){0}, error) : NULL;
-    return eval->dataset && (!results || output_file_prepare(results, eval->overwrite, eval->dataset, error));
+    eval->model = eval->baseline ? NULL : model_read(arguments[0], error);
+    eval->dataset = eval->baseline || eval->model ? dataset_open(arguments[1], &(DatasetOptions){0}, error) : NULL;
+    return eval->dataset && tags_read(eval->dataset, eval->sheet, eval->by.items, eval->by.count, &eval->tags, error) &&
+           (!results || output_file_prepare(results, eval->overwrite, eval->dataset, error));
 }
 
 static bool choose_split(Eval *eval, Error *error) {
     Dataset *dataset = eval->dataset;
-    if (eval->split != WHOLE && eval->model->split && split_restore(dataset, eval->model->split))
+    if (eval->split != WHOLE && eval->model && eval->model->split && split_restore(dataset, eval->model->split))
         log_note("Using the split that the model recorded when it was trained.");
     if (eval->split == UNCHOSEN)
         eval->split = dataset_has_split(dataset, SPLIT_VALIDATION) ? SPLIT_VALIDATION
@@ -57,10 +74,15 @@ static bool choose_split(Eval *eval, Error *error) {
 }
 
 static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluation, Error *error) {
+    if (eval->baseline) {
+        BaselineOptions rules = {(Protocol)eval->protocol, (float)eval->confidence, &eval->tags, eval->categories};
+        return baseline_evaluate(eval->baseline, samples, &rules, evaluation, error);
+    }
     EvaluatorOptions options = evaluator_defaults(eval->size ? eval->size : eval->model->size, eval->compute.precision);
     options.confidence = (float)eval->confidence;
     options.iou = (float)eval->iou;
     options.protocol = (Protocol)eval->protocol;
+    options.by = &eval->tags;
     options.threads = eval->compute.threads;
     if (!eval->results_path)
         return evaluate(eval->compute.device, eval->model, samples, &options, evaluation, error);
@@ -80,16 +102,18 @@ static bool score_and_print(const Eval *eval, Error *error) {
     const char *name = whole ? "all" : split_name((Split)eval->split);
     Subset samples = whole ? subset_of_all(eval->dataset) : subset_of_split(eval->dataset, (Split)eval->split);
     log_note("Scoring %s: %d image%s.", name, samples.count, samples.count == 1 ? "" : "s");
+    char *const *names = eval->model ? eval->model->class_names : eval->dataset->class_names;
+    int class_count = eval->model ? eval->model->graph.heads.class_count : eval->dataset->class_count;
     Evaluation evaluation = {0};
     bool ok = score(eval, &samples, &evaluation, error);
     if (ok && eval->json) {
-        json_t *result = scores_json(&evaluation, eval->model);
+        json_t *result = scores_json(&evaluation, names, class_count);
         json_object_set_new(result, "split", json_string(name));
         print_json(result);
     } else if (ok) {
-        scores_print(&evaluation, eval->model);
+        scores_print(&evaluation, names, class_count);
     }
-    free(evaluation.classes);
+    evaluation_free(&evaluation);
     free(samples.indices);
     return ok;
 }
@@ -97,11 +121,14 @@ static bool score_and_print(const Eval *eval, Error *error) {
 static bool run(Parser *parser, Error *error) {
     Eval eval;
     bool ok = parse(&eval, parser, error) && open_inputs(&eval, parser->arguments, error) &&
-              choose_split(&eval, error) && compute_open(&eval.compute, error) && score_and_print(&eval, error);
+              choose_split(&eval, error) && (eval.baseline || compute_open(&eval.compute, error)) &&
+              score_and_print(&eval, error);
     compute_close(&eval.compute);
+    tags_free(&eval.tags);
     dataset_free(eval.dataset);
     model_free(eval.model);
     return ok;
 }
 
-const Command command_eval = {"eval", "MODEL DATA", "score a model: precision, recall, F1 and mAP", run};
+const Command command_eval = {"eval", "MODEL|RESULTS.json DATA",
+                              "score a model or its detections: precision, recall, F1 and mAP", run};

@@ -133,9 +133,10 @@ void coco_results_add(void *observer, const Sample *sample, Detections found) {
         Box box = item->box;
         // A file name that is not UTF-8 is left out.
         json_t *entry =
-            json_pack("{so so s[ffff] sf so*}", "image_id", image_id(results, ids, sample), "category_id", category,
+            json_pack("{so so s[ffff] sf so* so*}", "image_id", image_id(results, ids, sample), "category_id", category,
                       "bbox", box.left, box.top, (double)box.right - box.left, (double)box.bottom - box.top, "score",
-                      item->score, "file_name", json_string(sample->name));
+                      item->score, "file_name", json_string(sample->name), "category_name",
+                      json_string(results->dataset->class_names[results->data_classes[item->class_index]]));
         fputs(results->count++ ? ",\n" : "\n", results->file);
         json_dumpf(entry, results->file, JSON_COMPACT | JSON_REAL_PRECISION(9));
         json_decref(entry);

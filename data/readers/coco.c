@@ -5,7 +5,6 @@
 #include "data/readers/json_stream.h"
 #include "data/readers/reading.h"
 
-#include <math.h>
 #include <string.h>
 
 // An image or a category.
@@ -26,31 +25,14 @@ typedef struct {
     int image_count, category_count, annotation_count;
 } Coco;
 
-// Ids are numbers or strings. NULL for anything else.
-static char *id_of(const json_t *element, const char *key) {
-    const json_t *id = json_object_get(element, key);
-    if (json_is_integer(id))
-        return text_format("%lld", (long long)json_integer_value(id));
-    if (json_is_real(id))
-        return text_format("%.17g", json_real_value(id));
-    return json_is_string(id) ? text_copy(json_string_value(id)) : NULL;
-}
-
-// Some converters quote their numbers.
-static bool number_of(const json_t *value, double *number) {
-    *number = json_is_true(value) ? 1 : json_number_value(value);
-    return (json_is_string(value) ? text_to_number(json_string_value(value), number) : json_is_number(value)) &&
-           fabs(*number) < 1e9;
-}
-
 static double number_or_zero(const json_t *element, const char *key) {
     double number;
-    number_of(json_object_get(element, key), &number);
+    json_to_number(json_object_get(element, key), &number);
     return number;
 }
 
 static bool add_item(const json_t *element, const char *name_key, int line, Item **items, int *count, Error *error) {
-    Item item = {id_of(element, "id"), id_of(element, name_key), number_or_zero(element, "width"),
+    Item item = {json_id(element, "id"), json_id(element, name_key), number_or_zero(element, "width"),
                  number_or_zero(element, "height"), line};
     APPEND(*items, *count, item);
     return (item.id && item.name && *item.name) ||
@@ -62,11 +44,11 @@ static bool add_annotation(Coco *coco, const json_t *element, int line, Error *e
     double values[4] = {0};
     bool ok = json_array_size(box) == 4;
     for (int i = 0; ok && i < 4; i++)
-        ok = number_of(json_array_get(box, i), &values[i]);
+        ok = json_to_number(json_array_get(box, i), &values[i]);
     Label label = {{(float)values[0], (float)values[1], (float)(values[0] + values[2]), (float)(values[1] + values[3])},
                    .crowd = number_or_zero(element, "iscrowd") != 0,
                    .occluded = number_or_zero(json_object_get(element, "attributes"), "occluded") != 0};
-    Annotation annotation = {id_of(element, "image_id"), id_of(element, "category_id"), {label, NULL, line}};
+    Annotation annotation = {json_id(element, "image_id"), json_id(element, "category_id"), {label, NULL, line}};
     APPEND(coco->annotations, coco->annotation_count, annotation);
     return (ok && annotation.image && annotation.category) ||
            FAIL(error,

@@ -1,8 +1,10 @@
 #include "data/readers/json_stream.h"
 
 #include "base/files.h"
+#include "base/text.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +34,11 @@ static bool broken(const char *cause, Error *error) {
 
 static bool expect(Stream *stream, char mark, Error *error) {
     return take(stream, mark) || broken(*stream->at ? "a comma, colon or bracket is missing" : "it is cut off", error);
+}
+
+static bool expect_end(Stream *stream, const char *cause, Error *error) {
+    take(stream, 0);
+    return !*stream->at || broken(cause, error);
 }
 
 static json_t *take_value(Stream *stream, Error *error) {
@@ -75,20 +82,47 @@ static bool walk_object(Stream *stream, Error *error) {
         if (!ok)
             return false;
     } while (take(stream, ','));
-    if (!expect(stream, '}', error))
-        return false;
-    take(stream, 0);
-    return !*stream->at || broken("more follows the object", error);
+    return expect(stream, '}', error) && expect_end(stream, "more follows the object", error);
 }
 
-bool json_stream(const char *path, JsonVisitor visit, void *user, Error *error) {
+static bool walk_array(Stream *stream, Error *error) {
+    take(stream, 0);
+    if (*stream->at != '[')
+        return FAIL(error, "is not a JSON array; give a COCO results file, which lists detections");
+    return walk_value(stream, "", error) && expect_end(stream, "more follows the array", error);
+}
+
+static bool walk_file(const char *path, bool (*walk)(Stream *, Error *), JsonVisitor visit, void *user, Error *error) {
     char *text = file_read_text(path, INT_MAX, error);
     if (!text)
         return false;
     Stream stream = {text, text + strlen(text), 1, visit, user};
-    bool ok = walk_object(&stream, error);
+    bool ok = walk(&stream, error);
     if (!ok)
         error_prefix(error, "%s:%d", path, stream.line);
     free(text);
     return ok;
+}
+
+bool json_stream(const char *path, JsonVisitor visit, void *user, Error *error) {
+    return walk_file(path, walk_object, visit, user, error);
+}
+
+bool json_stream_array(const char *path, JsonVisitor visit, void *user, Error *error) {
+    return walk_file(path, walk_array, visit, user, error);
+}
+
+char *json_id(const json_t *element, const char *key) {
+    const json_t *id = json_object_get(element, key);
+    if (json_is_integer(id))
+        return text_format("%lld", (long long)json_integer_value(id));
+    if (json_is_real(id))
+        return text_format("%.17g", json_real_value(id));
+    return json_is_string(id) ? text_copy(json_string_value(id)) : NULL;
+}
+
+bool json_to_number(const json_t *value, double *number) {
+    *number = json_is_true(value) ? 1 : json_number_value(value);
+    return (json_is_string(value) ? text_to_number(json_string_value(value), number) : json_is_number(value)) &&
+           fabs(*number) < 1e9;
 }

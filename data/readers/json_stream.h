@@ -8,3 +8,12 @@
 typedef bool (*JsonVisitor)(void *user, const char *key, const json_t *element, int line, Error *error);
 
 bool json_stream(const char *path, JsonVisitor visit, void *user, Error *error);
+
+// The same for a file that is one array. The key is empty.
+bool json_stream_array(const char *path, JsonVisitor visit, void *user, Error *error);
+
+// A member that is a number or a string, as text that the caller frees. NULL for anything else.
+char *json_id(const json_t *element, const char *key);
+
+// Some converters quote their numbers.
+bool json_to_number(const json_t *value, double *number);
