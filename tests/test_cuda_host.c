@@ -150,7 +150,7 @@ static void pictures_stay_right_as_the_ring_grows_and_wraps(void **state) {
     assert_true(shim.allocated_bytes > at_first + 20 * MEGABYTE);
     assert_int_equal(show(&gallery, 0, 21, 7, false), 0);
 
-    assert_true(show(&gallery, 0, PICTURES, 60, true) > 2 * 30);
+    assert_true(show(&gallery, 0, PICTURES, 300, true) > 10 * 30);
     assert_true(shim.allocated_bytes < shim.memory * 0.6);
     free(gallery.noise);
     close_card(gallery.card);
