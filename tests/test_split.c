@@ -14,7 +14,7 @@ static Error error;
 // Every twentieth image has the rare class 1. Names are not UTF-8, as on some disks.
 static Dataset *make_set(int count, const char *prefix, float shift) {
     Dataset *dataset = NEW(Dataset, 1);
-    *dataset = (Dataset){text_copy("set"), NEW(Sample, count), count, NEW(char *, 2), 2};
+    *dataset = (Dataset){text_copy("set"), NEW(Sample, count), count, NEW(char *, 2), 2, NULL};
     for (int i = 0; i < count; i++) {
         Label label = {{shift, 0, 50, (float)i + 1}, .class_index = i % 20 == 0};
         dataset->samples[i] = (Sample){.path = text_format("%d.jpg", i),
