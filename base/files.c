@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <iconv.h>
@@ -97,6 +98,18 @@ bool folder_create(const char *path, Error *error) {
         return ok;
     int cause = errno;
     return folder_exists(path) || FAIL(error, "%s: cannot create the folder: %s", path, strerror(cause));
+}
+
+bool folder_check_empty(const char *folder, Error *error) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return errno == ENOENT || FAIL(error, "%s: %s", folder, strerror(errno));
+    struct dirent *entry = readdir(listing);
+    while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0))
+        entry = readdir(listing);
+    bool empty = !entry;
+    closedir(listing);
+    return empty || FAIL(error, "%s: is not empty; name a new or an empty folder", folder);
 }
 
 char *path_join(const char *folder, const char *name) {

@@ -14,7 +14,8 @@ bool file_write(const char *path, const void *bytes, size_t size, Error *error);
 
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
-bool folder_create(const char *path, Error *error); // with its parents
+bool folder_create(const char *path, Error *error);        // with its parents
+bool folder_check_empty(const char *folder, Error *error); // fails unless it is empty or absent
 
 // The caller frees these three.
 char *path_join(const char *folder, const char *name); // an absolute name, or a folder of ".", gives the name

@@ -7,8 +7,6 @@
 #include "data/codec.h"
 #include "data/synth/render.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <glib.h>
 #include <string.h>
 
@@ -22,18 +20,6 @@ typedef struct {
     char *pose_row;
     int labels[SUBJECT_KINDS], difficult;
 } Record;
-
-static bool check_empty(const char *folder, Error *error) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return errno == ENOENT || FAIL(error, "%s: %s", folder, strerror(errno));
-    struct dirent *entry = readdir(listing);
-    while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0))
-        entry = readdir(listing);
-    bool empty = !entry;
-    closedir(listing);
-    return empty || FAIL(error, "%s: is not empty; name a new or an empty folder", folder);
-}
 
 static bool create_folders(const char *folder, int count, Error *error) {
     bool ok = true;
@@ -142,7 +128,7 @@ static bool write_scenes(const char *folder, const SynthOptions *options, Record
 }
 
 bool synth_write(const char *folder, const SynthOptions *options, SynthTotals *totals, Error *error) {
-    if (!check_empty(folder, error) || !create_folders(folder, options->count, error))
+    if (!folder_check_empty(folder, error) || !create_folders(folder, options->count, error))
         return false;
     Record *records = NEW(Record, options->count);
     GString *classes = g_string_new(NULL);
