@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     Matrix to_output;
     double scale;
+    int width, height; // of the output
 } Warp;
 
 static Matrix multiply(Matrix a, Matrix b) {
@@ -59,28 +60,28 @@ static float draw_blend(Random *random) {
     return (float)(log(products[0]) / log(products[0] * products[1]));
 }
 
-static Matrix draw_flips(const Augmentation *augmentation, int size, Random *random) {
+static Matrix draw_flips(const Augmentation *augmentation, int width, int height, Random *random) {
     bool horizontal = happens(random, augmentation->flip_horizontal);
     bool vertical = happens(random, augmentation->flip_vertical);
     return (Matrix){
-        {{horizontal ? -1 : 1, 0, horizontal ? size : 0}, {0, vertical ? -1 : 1, vertical ? size : 0}, {0, 0, 1}}};
+        {{horizontal ? -1 : 1, 0, horizontal ? width : 0}, {0, vertical ? -1 : 1, vertical ? height : 0}, {0, 0, 1}}};
 }
 
 // About the canvas's centre: perspective, rotation and scale, shear; then the move.
-static Warp draw_warp(const Augmentation *augmentation, int canvas, int size, Random *random) {
+static Warp draw_warp(const Augmentation *augmentation, const Scene *scene, int width, int height, Random *random) {
     const double radians = M_PI / 180, least_scale = 0.01;
     Matrix perspective = translation(0, 0), shear = perspective, move = perspective;
     for (int axis = 0; axis < 2; axis++) {
         perspective.at[2][axis] = within(random, augmentation->perspective);
         shear.at[axis][1 - axis] = tan(within(random, augmentation->shear) * radians);
-        move.at[axis][2] = (0.5 + within(random, augmentation->translate)) * size;
+        move.at[axis][2] = (0.5 + within(random, augmentation->translate)) * (axis ? height : width);
     }
     double angle = within(random, augmentation->degrees) * radians;
     double scale = fmax(1 + within(random, augmentation->scale), least_scale);
     Matrix turn = {
         {{scale * cos(angle), scale * sin(angle), 0}, {-scale * sin(angle), scale * cos(angle), 0}, {0, 0, 1}}};
-    Matrix centred = multiply(perspective, translation(-canvas / 2.0, -canvas / 2.0));
-    return (Warp){multiply(multiply(move, shear), multiply(turn, centred)), scale};
+    Matrix centred = multiply(perspective, translation(-scene->canvas_width / 2.0, -scene->canvas_height / 2.0));
+    return (Warp){multiply(multiply(move, shear), multiply(turn, centred)), scale, width, height};
 }
 
 static const Sample *sample_at(const AugmentSource *source, int place) {
@@ -121,12 +122,12 @@ static float clip(float value, int limit) {
     return LESSER(GREATER(value, 0), (float)limit);
 }
 
-static Box clip_box(Box box, int limit) {
-    return (Box){clip(box.left, limit), clip(box.top, limit), clip(box.right, limit), clip(box.bottom, limit)};
+static Box clip_box(Box box, int width, int height) {
+    return (Box){clip(box.left, width), clip(box.top, height), clip(box.right, width), clip(box.bottom, height)};
 }
 
 // Replaces a box on the canvas by the clipped hull of its warped corners. False if too little of it is left.
-static bool warp_box(const Warp *warp, int size, Box *box) {
+static bool warp_box(const Warp *warp, Box *box) {
     const double(*matrix)[3] = warp->to_output.at;
     double scaled_area = (box->right - box->left) * (box->bottom - box->top) * warp->scale * warp->scale;
     Box hull = {INFINITY, INFINITY, -INFINITY, -INFINITY};
@@ -139,7 +140,7 @@ static bool warp_box(const Warp *warp, int size, Box *box) {
         float y = (float)((matrix[1][0] * column + matrix[1][1] * row + matrix[1][2]) / depth);
         hull = (Box){LESSER(hull.left, x), LESSER(hull.top, y), GREATER(hull.right, x), GREATER(hull.bottom, y)};
     }
-    *box = clip_box(hull, size);
+    *box = clip_box(hull, warp->width, warp->height);
     float width = box->right - box->left, height = box->bottom - box->top;
     return scaled_area > 0 && width > 2 && height > 2 && width < 100 * height && height < 100 * width &&
            width * height > 0.1 * scaled_area;
@@ -156,8 +157,8 @@ static void add_targets(const AugmentSource *source, const Scene *scene, const i
             int class_index = source->class_map ? source->class_map[label->class_index] : label->class_index;
             Box box = {left + across * label->box.left, top + down * label->box.top, left + across * label->box.right,
                        top + down * label->box.bottom};
-            box = clip_box(box, scene->canvas_width);
-            if (label_is_trained(label) && class_index >= 0 && warp_box(warp, source->size, &box))
+            box = clip_box(box, scene->canvas_width, scene->canvas_height);
+            if (label_is_trained(label) && class_index >= 0 && warp_box(warp, &box))
                 APPEND(targets->items, targets->count, (Target){box, class_index, image});
         }
     }
@@ -170,22 +171,45 @@ static void set_sampling(Scene *scene, const Warp *warp) {
         scene->to_canvas[i] = (float)to_canvas.at[i / 3][i % 3];
 }
 
+static void draw_gains(const Augmentation *augmentation, Random *random, float *gains) {
+    const float limits[3] = {augmentation->hue, augmentation->saturation, augmentation->value};
+    for (int i = 0; i < 3; i++)
+        gains[i] = (float)fmax(1 + within(random, limits[i]), 0);
+}
+
 Composition augment_plan(const AugmentSource *source, const Augmentation *augmentation, int place, int image,
                          Random *random, TileSamples *tile_samples, Targets *targets) {
     bool mosaic = happens(random, augmentation->mosaic), mixup = happens(random, augmentation->mixup);
     Composition composition = {.scene_count = mixup ? 2 : 1, .blend = mixup ? draw_blend(random) : 1};
-    const float colour_limits[3] = {augmentation->hue, augmentation->saturation, augmentation->value};
-    for (int i = 0; i < 3; i++)
-        composition.hsv_gain[i] = (float)fmax(1 + within(random, colour_limits[i]), 0);
-    Matrix flips = draw_flips(augmentation, source->size, random);
+    draw_gains(augmentation, random, composition.hsv_gain);
+    Matrix flips = draw_flips(augmentation, source->size, source->size, random);
     for (int i = 0; i < composition.scene_count; i++) {
         Scene *scene = &composition.scenes[i];
         int *places = tile_samples->places[i], chosen = i ? random_below(random, source->samples->count) : place;
         *scene = mosaic ? lay_out_mosaic(source, chosen, random, places) : lay_out_letterbox(source, chosen, places);
-        Warp warp = draw_warp(augmentation, scene->canvas_width, source->size, random);
+        Warp warp = draw_warp(augmentation, scene, source->size, source->size, random);
         warp.to_output = multiply(flips, warp.to_output);
         set_sampling(scene, &warp);
         add_targets(source, scene, places, &warp, image, targets);
+    }
+    return composition;
+}
+
+Composition augment_plan_whole(const Sample *sample, const Augmentation *augmentation, Random *random, Label *labels,
+                               int *label_count) {
+    Composition composition = composition_of_image((Image){sample->width, sample->height, NULL}, 0, 0, 0);
+    draw_gains(augmentation, random, composition.hsv_gain);
+    Matrix flips = draw_flips(augmentation, sample->width, sample->height, random);
+    Warp warp = draw_warp(augmentation, composition.scenes, sample->width, sample->height, random);
+    warp.to_output = multiply(flips, warp.to_output);
+    set_sampling(composition.scenes, &warp);
+    bool moved = false;
+    for (int i = 0; i < 9; i++)
+        moved |= warp.to_output.at[i / 3][i % 3] != (i / 3 == i % 3);
+    *label_count = 0;
+    for (int i = 0; i < sample->label_count; i++) {
+        labels[*label_count] = sample->labels[i];
+        *label_count += !moved || warp_box(&warp, &labels[*label_count].box);
     }
     return composition;
 }

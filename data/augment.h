@@ -46,3 +46,8 @@ static inline bool label_is_trained(const Label *label) {
 // The tiles have their sizes, but neither pixels nor keys.
 Composition augment_plan(const AugmentSource *source, const Augmentation *augmentation, int place, int image,
                          Random *random, TileSamples *tile_samples, Targets *targets);
+
+// Alters one sample at its own size, without mosaic or mixup. `labels` has room for the sample's, and gets those that
+// stay in view, flags and all.
+Composition augment_plan_whole(const Sample *sample, const Augmentation *augmentation, Random *random, Label *labels,
+                               int *label_count);

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/groups.h"
 #include "data/readers/description.h"
-#include "data/split.h"
 
 #include <errno.h>
 #include <omp.h>
@@ -149,6 +149,8 @@ static void read_contents(Reading *reading, const char *path, bool decode, Datas
     marks_settle(reading);
     classes_settle(reading, dataset);
     add_samples(reading, common, dataset);
+    if (decode)
+        twins_report(dataset, reading->problems);
     if (!dataset->class_count && !reading->problems->fault_count)
         problem_add(reading->problems, FAULT_LAYOUT, path, 0, "has no boxes and no class list; label some objects");
     dataset->base = common;

@@ -35,7 +35,7 @@ typedef struct {
 } Dataset;
 
 typedef struct {
-    bool decode_images; // decode every image, so that a broken one is found now; otherwise only read headers
+    bool decode_images; // decode every image, so that broken and identical ones are found now; else only read headers
 } DatasetOptions;
 
 // Reads a folder or a description file. Warnings are logged; any fault is an error that names its file.

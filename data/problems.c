@@ -32,6 +32,8 @@ static const struct {
     [WARNING_TWO_FORMATS] = {"images with both XML and YOLO labels", "the XML is used; remove the stale one"},
     [WARNING_SPLIT_ABSENT] = {"splits that are named but absent", "they are ignored"},
     [WARNING_SPLITS_OVERLAP] = {"images in two splits", "they stay in the first, so that scores are of unseen images"},
+    [WARNING_TWINS] = {"identical images in two splits",
+                       "they flatter the scores; remove one of each pair, or let 'espalier split' deal them out again"},
     [WARNING_NO_SPLIT] = {"images in no split", "training does not use them; add them to a split"},
     [WARNING_CLASSES_UNNAMED] = {"classes without names", "they are named by number; list the names in classes.txt"},
     [WARNING_CLASS_REPEATED] = {"names that the class list repeats", "they are one class; rename one if they differ"},

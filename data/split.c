@@ -1,8 +1,9 @@
 #include "data/split.h"
 
+#include "base/log.h"
 #include "base/memory.h"
-#include "base/random.h"
 #include "base/text.h"
+#include "data/deal.h"
 #include "data/table.h"
 
 #include <jansson.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { VALIDATION_ONE_IN = 5, PROBES = 16, SPLIT_STREAM = 0x5917 };
+enum { VALIDATION_ONE_IN = 5, PROBES = 16 };
 
 static Subset select_samples(const Dataset *dataset, Split split, bool all) {
     Subset subset = {dataset, NEW(int, dataset->sample_count), 0};
@@ -53,34 +54,6 @@ static Subset pool_of(const Dataset *dataset) {
     if (dataset_has_split(dataset, SPLIT_TRAIN))
         return subset_of_split(dataset, SPLIT_TRAIN);
     return subset_of_split(dataset, dataset_has_split(dataset, SPLIT_NONE) ? SPLIT_NONE : SPLIT_VALIDATION);
-}
-
-// Orders the pool by each sample's rarest class, backgrounds last, and otherwise as it was. Every fifth of that order
-// then has its share of each class.
-static void order_by_rarest_class(Subset *pool) {
-    const Dataset *dataset = pool->dataset;
-    int classes = dataset->class_count, *boxes = NEW(int, classes), *starts = NEW(int, classes + 2);
-    int *groups = NEW(int, pool->count), *ordered = NEW(int, pool->count);
-    for (int i = 0; i < pool->count; i++)
-        for (int j = 0; j < dataset->samples[pool->indices[i]].label_count; j++)
-            boxes[dataset->samples[pool->indices[i]].labels[j].class_index]++;
-    for (int i = 0; i < pool->count; i++) {
-        const Sample *sample = &dataset->samples[pool->indices[i]];
-        groups[i] = classes;
-        for (int j = 0; j < sample->label_count; j++)
-            if (j == 0 || boxes[sample->labels[j].class_index] < boxes[groups[i]])
-                groups[i] = sample->labels[j].class_index;
-        starts[groups[i] + 1]++;
-    }
-    for (int group = 0; group < classes; group++)
-        starts[group + 1] += starts[group];
-    for (int i = 0; i < pool->count; i++)
-        ordered[starts[groups[i]]++] = pool->indices[i];
-    free(pool->indices);
-    pool->indices = ordered;
-    free(boxes);
-    free(starts);
-    free(groups);
 }
 
 // JSON holds only UTF-8, so any other name is recorded with its high bytes spelt out. The caller frees the result.
@@ -142,19 +115,16 @@ bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error
         return true;
     bool validated = dataset_has_split(dataset, SPLIT_VALIDATION) && dataset_has_split(dataset, SPLIT_NONE);
     Subset pool = pool_of(dataset);
-    bool ok = validated || pool.count >= 2 ||
-              FAIL(error, "%s: has %d to share between training and validation; at least 2 images are needed",
-                   dataset->root, pool.count);
-    if (ok) {
-        Random random = random_stream(seed, SPLIT_STREAM);
-        random_shuffle(&random, pool.indices, pool.count);
-        order_by_rarest_class(&pool);
-        int chosen = LESSER(VALIDATION_ONE_IN / 2, pool.count - 1);
-        for (int i = 0; i < pool.count; i++)
-            dataset->samples[pool.indices[i]].split =
-                !validated && i % VALIDATION_ONE_IN == chosen ? SPLIT_VALIDATION : SPLIT_TRAIN;
+    Deal deal = {.shares = {VALIDATION_ONE_IN - 1, 1}, .grouping.by_name = true, .seed = seed};
+    int groups = pool.count;
+    for (int i = 0; validated && i < pool.count; i++)
+        dataset->samples[pool.indices[i]].split = SPLIT_TRAIN;
+    bool ok = validated || deal_out(dataset, &pool, &deal, &groups, error);
+    if (ok && groups < pool.count)
+        log_note("%s: its %d images are split in %d groups, to keep tiles, frames and copies together", dataset->root,
+                 pool.count, groups);
+    if (ok)
         *record = write_record(dataset, seed);
-    }
     free(pool.indices);
     return ok;
 }

@@ -220,7 +220,8 @@ static void eval_uses_the_split_that_the_model_recorded(void **state) {
     for (int i = 0; i < IMAGES; i++) {
         char name[32];
         snprintf(name, sizeof name, "yolo/%d.png", i);
-        add_photo(name, 1);
+        FILE *photo = fopen(add_photo(name, 1), "ab"); // identical files would not be split
+        assert_true(photo && fputc(i, photo) == i && fclose(photo) == 0);
         snprintf(name, sizeof name, "yolo/%d.txt", i);
         scratch_text(name, "0 0.3125 0.22727 0.125 0.18182\n");
     }

@@ -55,10 +55,13 @@ void put_photo(const char *path, int orientation) {
     size_t size = 0, start_size = orientation == 1 ? 2 : sizeof start;
     const char *plain_path = scratch_path("plain-photo.jpg");
     assert_true(image_write(plain_path, &(Image){WIDTH, HEIGHT, pixels}, &error));
-    uint8_t *plain = file_read(plain_path, SIZE_MAX, &size, &error), *bytes = allocate(start_size + size, 1);
+    uint8_t *plain = file_read(plain_path, SIZE_MAX, &size, &error), *bytes = allocate(start_size + size + 8, 1);
+    static int serial;
+    const uint8_t comment[8] = {0xFF, 0xFE, 0, 6, (uint8_t)serial, (uint8_t)(serial >> 8)};
+    serial++;
     assert_non_null(plain);
-    memcpy(mempcpy(bytes, start, start_size), plain + 2, size - 2);
-    put_bytes(path, bytes, start_size + size - 2);
+    memcpy(mempcpy(mempcpy(bytes, start, start_size), comment, 8), plain + 2, size - 2);
+    put_bytes(path, bytes, start_size + 8 + size - 2);
     free(plain);
     free(bytes);
 }

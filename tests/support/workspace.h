@@ -12,4 +12,5 @@ void put_bytes(const char *path, const void *bytes, size_t size);
 void put_text(const char *path, const char *text);
 
 // A grey JPEG that is stored 96 x 64, with an EXIF orientation unless that is 1. Its stored top left 32 x 16 is white.
+// No two files are identical.
 void put_photo(const char *path, int orientation);

@@ -1,0 +1,173 @@
+#include "data/groups.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/readers/paths.h"
+#include "data/table.h"
+
+#include <glib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { RUNS = 20 };
+
+// A word that says that the image was taken from what the name has before it.
+static const char DERIVED[] = "^(.*?)[-_. (]*(?<![a-z])(?:(?:tile|frame|crop|patch|slice|aug|geometric|colour|mixed|"
+                              "mp4|avi|mov)[-_. #]*\\d|copy(?![a-z])|(?:jpe?g|png)[-_.]rf[-_.])";
+
+// A source's number, or its date and time, and then only numbers: IMG_0001_3, but neither IMG_0001 nor 20210501_123456.
+#define YEAR "(?<!\\d)(?:19|20)\\d\\d"
+#define CLOCK "\\D+(?:\\d\\d[-_.:]\\d\\d[-_.:]\\d\\d|\\d{4,})"
+#define MOMENT YEAR "(?:[-_.]?[01]\\d[-_.]?[0-3]\\d" CLOCK "|[-.]?[01]\\d[-.]?[0-3]\\d(?!\\d)(?:\\D+\\d+)?|\\D+\\d{5,})"
+static const char NUMBERED[] = "^((?>.*" MOMENT "|\\D*\\d+).*?)(?:[-_. ]+\\(?(?:[xyrc]?\\d+)+\\)?)++$";
+
+// Replaces the stem by the pattern's first group, if it matches. The pattern is compiled once, and kept.
+static void cut_stem(char **stem, const char *pattern, GRegex **compiled) {
+    if (g_once_init_enter(compiled))
+        g_once_init_leave(compiled, g_regex_new(pattern, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL));
+    GMatchInfo *match;
+    int end = 0;
+    bool found = g_regex_match(*compiled, *stem, 0, &match) && g_match_info_fetch_pos(match, 1, NULL, &end);
+    g_match_info_free(match);
+    if (found)
+        (*stem)[end] = 0;
+}
+
+char *group_name(const char *sample_name) {
+    static GRegex *derived, *numbered;
+    char *folders = path_own_folders(sample_name), *stem = path_stem(sample_name);
+    cut_stem(&stem, DERIVED, &derived);
+    cut_stem(&stem, NUMBERED, &numbered);
+    char *name = text_format("%s/%s", folders, stem);
+    free(folders);
+    free(stem);
+    return name;
+}
+
+static const Sample *sample_at(const Subset *samples, int place) {
+    return &samples->dataset->samples[samples->indices[place]];
+}
+
+// For each place, the first with the same key, or itself if it has none. Releases the keys.
+static int *first_with_key(char **keys, int count) {
+    Table seen = {0};
+    int *firsts = NEW(int, count);
+    for (int i = 0; i < count; i++)
+        firsts[i] = keys[i] ? table_add(&seen, keys[i], i) : i;
+    table_free(&seen);
+    names_free(&(Names){keys, count});
+    return firsts;
+}
+
+static char *digest_of(const char *path) {
+    Error ignored; // whatever uses the image reports it
+    size_t size;
+    unsigned char *bytes = file_read(path, SIZE_MAX - 1, &size, &ignored);
+    char *digest = bytes ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, bytes, size) : NULL;
+    free(bytes);
+    return digest;
+}
+
+// For each place, the first whose file is identical. Only files that share their size with another are read.
+static int *find_twins(const Subset *samples) {
+    char **sizes = NEW(char *, samples->count), **digests = NEW(char *, samples->count);
+    for (int i = 0; i < samples->count; i++) {
+        struct stat status;
+        if (stat(sample_at(samples, i)->path, &status) == 0)
+            sizes[i] = text_format("%lld", (long long)status.st_size);
+    }
+    int *firsts = first_with_key(sizes, samples->count), *sharing = NEW(int, samples->count);
+    for (int i = 0; i < samples->count; i++)
+        sharing[firsts[i]]++;
+#pragma omp parallel for schedule(dynamic, 4)
+    for (int i = 0; i < samples->count; i++)
+        digests[i] = sharing[firsts[i]] > 1 ? digest_of(sample_at(samples, i)->path) : NULL;
+    free(firsts);
+    free(sharing);
+    return first_with_key(digests, samples->count);
+}
+
+void twins_report(const Dataset *dataset, Problems *problems) {
+    Subset all = subset_of_all(dataset);
+    all.count = 0;
+    for (Split split = SPLIT_TRAIN; split < SPLIT_NONE; split++)
+        for (int i = 0; i < dataset->sample_count; i++)
+            if (dataset->samples[i].split == split)
+                all.indices[all.count++] = i;
+    int *firsts = find_twins(&all);
+    for (int i = 0; i < all.count; i++) {
+        const Sample *sample = sample_at(&all, i), *first = sample_at(&all, firsts[i]);
+        if (sample->split != first->split)
+            problem_add(problems, WARNING_TWINS, sample->path, 0, "is in %s, and is identical to %s in %s",
+                        split_name(sample->split), first->path, split_name(first->split));
+    }
+    free(firsts);
+    free(all.indices);
+}
+
+static bool is_too_coarse(const int *firsts, int count, int least) {
+    int *sizes = NEW(int, count), groups = 0, largest = 0;
+    for (int i = 0; i < count; i++) {
+        groups += sizes[firsts[i]]++ == 0;
+        largest = GREATER(largest, sizes[firsts[i]]);
+    }
+    free(sizes);
+    return largest > 1 && (groups < least || largest > 0.9 * count);
+}
+
+typedef struct {
+    const char *name;
+    int place;
+} Member;
+
+static int compare_members(const void *first, const void *second) {
+    return strverscmp(((const Member *)first)->name, ((const Member *)second)->name);
+}
+
+// One clip, or a camera that numbers like one. Only at the ends of runs can neighbouring frames then part.
+static void cut_into_runs(const Subset *samples, int *firsts) {
+    Member *members = NEW(Member, samples->count);
+    for (int i = 0; i < samples->count; i++)
+        members[i] = (Member){sample_at(samples, i)->name, i};
+    qsort(members, (size_t)samples->count, sizeof(Member), compare_members);
+    char **runs = NEW(char *, samples->count);
+    for (int i = 0; i < samples->count; i++)
+        runs[members[i].place] = text_format("%ld", (long)i * RUNS / samples->count);
+    int *cut = first_with_key(runs, samples->count);
+    memcpy(firsts, cut, sizeof(int) * (size_t)samples->count);
+    log_warning("%s: by their names, the images come from too few photos or clips to keep each on one side; runs of "
+                "neighbouring names are kept together instead",
+                samples->dataset->root);
+    free(cut);
+    free(members);
+}
+
+static int root_of(int *firsts, int place) {
+    while (firsts[place] != place)
+        place = firsts[place] = firsts[firsts[place]];
+    return place;
+}
+
+int *groups_find(const Subset *samples, const Grouping *grouping, int least) {
+    char **keys = NEW(char *, samples->count);
+    for (int i = 0; i < samples->count; i++) {
+        int value = grouping->tag ? grouping->tag->of_sample[samples->indices[i]] : UNTAGGED;
+        if (value != UNTAGGED)
+            keys[i] = text_format("%d", value);
+        else if (grouping->by_name)
+            keys[i] = group_name(sample_at(samples, i)->name);
+    }
+    int *firsts = first_with_key(keys, samples->count), *twins = find_twins(samples);
+    if (!grouping->tag && is_too_coarse(firsts, samples->count, least))
+        cut_into_runs(samples, firsts);
+    for (int i = 0; i < samples->count; i++) {
+        int own = root_of(firsts, i), other = root_of(firsts, twins[i]);
+        firsts[GREATER(own, other)] = LESSER(own, other);
+    }
+    for (int i = 0; i < samples->count; i++)
+        firsts[i] = root_of(firsts, i);
+    free(twins);
+    return firsts;
+}
