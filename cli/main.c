@@ -9,12 +9,13 @@ extern const Command command_slim __attribute__((weak)), command_train __attribu
     command_prune __attribute__((weak)), command_finetune __attribute__((weak)), command_gradcam __attribute__((weak)),
     command_eval __attribute__((weak)), command_detect __attribute__((weak)), command_check __attribute__((weak)),
     command_anchors __attribute__((weak)), command_info __attribute__((weak)), command_bench __attribute__((weak)),
-    command_synth __attribute__((weak)), command_selftest __attribute__((weak));
+    command_split __attribute__((weak)), command_augment __attribute__((weak)), command_synth __attribute__((weak)),
+    command_selftest __attribute__((weak));
 
 static const Command *const commands[] = {
-    &command_slim,  &command_train,  &command_prune,    &command_finetune, &command_gradcam,
-    &command_eval,  &command_detect, &command_check,    &command_anchors,  &command_info,
-    &command_bench, &command_synth,  &command_selftest,
+    &command_slim,    &command_train,  &command_prune, &command_finetune, &command_gradcam,
+    &command_eval,    &command_detect, &command_check, &command_split,    &command_augment,
+    &command_anchors, &command_info,   &command_bench, &command_synth,    &command_selftest,
 };
 
 enum { EXIT_USAGE = 2 };
