@@ -28,7 +28,7 @@ static bool read_present(Request *request, AnchorSet *present, Error *error) {
                            .count = 9};
     int size = 640;
     if (request->model) {
-        Model *model = open_model_or_cfg(request->model, 0, error);
+        Model *model = open_model_or_cfg(request->model, 0, 0, error);
         if (!model)
             return false;
         memcpy(present->sides, model->graph.heads.anchors, sizeof present->sides);

@@ -78,6 +78,7 @@ static bool run(Parser *parser, Error *error) {
     BenchOptions options = {0};
     Compute compute = {0};
     int mode = MODE_INFER, classes = 0;
+    double width = 0;
     bool json = false;
     option_choice(parser, "mode", "train|infer", &mode,
                   "time whole training steps, or inference with NMS (default infer)");
@@ -85,13 +86,14 @@ static bool run(Parser *parser, Error *error) {
                    "the side of the square input (default: the model's)");
     option_integer(parser, "batch", &options.batch, 1, MOST_BATCH, "images a step (default: 16 to train, 1 to infer)");
     option_integer(parser, "classes", &classes, 1, MOST_CLASSES, "the class count, for a cfg (default 80)");
+    width_option(parser, &width);
     option_integer(parser, "steps", &options.steps, 1, 100000, "steps to time (default: about three seconds' worth)");
     option_flag(parser, "profile", &options.profile, "also time each kernel call");
     option_flag(parser, "json", &json, "print the result as JSON");
     compute_options(parser, &compute);
     if (!options_parse(parser, 1, 1, error))
         return false;
-    Model *model = open_model_or_cfg(parser->arguments[0], classes, error);
+    Model *model = open_model_or_cfg(parser->arguments[0], classes, width, error);
     BenchResult result = {0};
     bool ok = model && compute_open(&compute, error);
     if (ok) {

@@ -83,13 +83,15 @@ static bool describe(const Model *model, int size, bool json, Error *error) {
 
 static bool run(Parser *parser, Error *error) {
     int classes = 0, size = 0;
+    double width = 0;
     bool json = false;
     option_integer(parser, "classes", &classes, 1, MOST_CLASSES, "the class count, for a cfg (default 80)");
+    width_option(parser, &width);
     option_integer(parser, "size", &size, 1, MOST_INPUT_SIDE, "the side of the square input (default: the model's)");
     option_flag(parser, "json", &json, "print the result as JSON");
     if (!options_parse(parser, 1, 1, error))
         return false;
-    Model *model = open_model_or_cfg(parser->arguments[0], classes, error);
+    Model *model = open_model_or_cfg(parser->arguments[0], classes, width, error);
     bool ok = model && describe(model, size ? size : model->size, json, error);
     model_free(model);
     return ok;

@@ -5,8 +5,12 @@
 
 enum { COCO_CLASSES = 80 };
 
-static Model *open_cfg(const char *path, int class_count, Error *error) {
-    Cfg *cfg = cfg_read(path, error);
+void width_option(Parser *parser, double *width) {
+    option_number(parser, "width", width, 0.001, 4, "a cfg's width_multiple: n is 0.25, s is 0.5 (default: its own)");
+}
+
+static Model *open_cfg(const char *path, int class_count, double width, Error *error) {
+    Cfg *cfg = model_read_cfg(path, width, error);
     if (!cfg)
         return NULL;
     Model *model = model_build(cfg, class_count, NULL, error);
@@ -16,9 +20,11 @@ static Model *open_cfg(const char *path, int class_count, Error *error) {
     return model;
 }
 
-Model *open_model_or_cfg(const char *path, int class_count, Error *error) {
+Model *open_model_or_cfg(const char *path, int class_count, double width, Error *error) {
     if (text_ends_with(path, ".cfg"))
-        return open_cfg(path, class_count ? class_count : COCO_CLASSES, error);
+        return open_cfg(path, class_count ? class_count : COCO_CLASSES, width, error);
+    if (width > 0)
+        return FAIL_NULL(error, "%s: is a model, whose width is settled; --width is for a cfg", path);
     Model *model = model_read(path, error);
     if (!model || !class_count || class_count == model->graph.heads.class_count)
         return model;

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/models.h"
 
 #include <limits.h>
 #include <omp.h>
@@ -79,8 +80,10 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
     Choices choices;
     int cache = 4096;
     option_text(parser, "out", "DIR", &request->folder, "the run's folder");
-    if (from_cfg)
+    if (from_cfg) {
         option_text(parser, "weights", "MODEL", &request->weights, "start from these weights (default: from scratch)");
+        width_option(parser, &request->width);
+    }
     declare_recipe(parser, &choices, &request->recipe);
     option_flag(parser, "resume", &request->resume, "go on with the run in DIR, with the settings that it began with");
     option_flag(parser, "overwrite", &request->overwrite, "replace the run in DIR");

@@ -15,6 +15,16 @@ static char **copy_names(char *const *names, int count) {
     return copy;
 }
 
+Cfg *model_read_cfg(const char *path, double width, Error *error) {
+    Cfg *cfg = cfg_read(path, error);
+    if (cfg && width > 0) {
+        char *text = text_format("%g", width);
+        cfg_set(cfg, "net", "width_multiple", text);
+        free(text);
+    }
+    return cfg;
+}
+
 Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *error) {
     if (class_count < 1 || class_count > MOST_CLASSES)
         return FAIL_NULL(error, "a model has 1 to %d classes, not %d", MOST_CLASSES, class_count);

@@ -80,7 +80,7 @@ static bool refuse(const Model *model, const Model *source, const char *path, in
           found = source->graph.parameters[graph_find_parameter(&source->graph, ours->name)].shape;
     return FAIL(error,
                 "%s: is of another width than the cfg (%s is %dx%dx%dx%d there, and %dx%dx%dx%d in the cfg); use a cfg "
-                "and weights of the same size, such as yolov5s.cfg with yolov5s.pt",
+                "and weights of the same size, such as yolov5s.cfg with yolov5s.pt, or --width 0.25 with yolov5n.pt",
                 path, ours->name, found.batch, found.height, found.width, found.channels, wanted.batch, wanted.height,
                 wanted.width, wanted.channels);
 }

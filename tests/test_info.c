@@ -67,10 +67,20 @@ static void a_model_file_is_listed_as_it_was_saved(void **state) {
     assert_contains(outcome.err, "use 64 or 68");
 }
 
+static void a_cfg_runs_at_another_width(void **state) {
+    (void)state;
+    Outcome outcome = RUN_ESPALIER("info", "cfg/orchard.cfg", "--width", "0.25");
+    assert_contains(outcome.out, "parameters  1880349 "); // YOLOv5n's, and 2 x 256 x 16
+    outcome = RUN_ESPALIER("info", "best.safetensors", "--width", "0.25");
+    assert_int_equal(outcome.status, 1);
+    assert_contains(outcome.err, "--width is for a cfg");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(yolov5s_has_its_published_size),
         cmocka_unit_test(a_model_file_is_listed_as_it_was_saved),
+        cmocka_unit_test(a_cfg_runs_at_another_width),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

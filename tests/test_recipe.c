@@ -19,6 +19,18 @@ static Recipe reference(void) {
     return recipe;
 }
 
+static void the_papers_recipes_start_from_the_reference(void **state) {
+    (void)state;
+    Recipe stock = reference(), orchard = recipe_defaults(), zanthoxylum = recipe_defaults();
+    assert_true(recipe_read(&orchard, "cfg/orchard-recipe.cfg", &error));
+    assert_true(recipe_read(&zanthoxylum, "cfg/zanthoxylum-recipe.cfg", &error));
+    assert_true(orchard.size == 608 && orchard.batch == 4 && orchard.nominal_batch == stock.nominal_batch);
+    assert_true(zanthoxylum.keep_every == 1 && zanthoxylum.curve == CURVE_COSINE);
+    assert_float_equal(zanthoxylum.box_gain, 0.3f * stock.box_gain, 1e-7);
+    assert_float_equal(zanthoxylum.object_gain, 0.4f * stock.object_gain, 1e-7);
+    assert_float_equal(zanthoxylum.class_gain, 0.3f * stock.class_gain, 1e-7);
+}
+
 static void a_printed_recipe_reads_back_the_same(void **state) {
     (void)state;
     Recipe recipe = recipe_defaults(), again = recipe_defaults();
@@ -154,6 +166,7 @@ static void a_history_survives_as_text(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_papers_recipes_start_from_the_reference),
         cmocka_unit_test(a_printed_recipe_reads_back_the_same),
         cmocka_unit_test(adamw_brings_its_rate_unless_one_is_given),
         cmocka_unit_test(slips_name_their_line),

@@ -45,6 +45,27 @@ static int count_lines(const char *name) {
     return count;
 }
 
+static void epochs_are_kept_on_request(void **state) {
+    (void)state;
+    RunRequest request = toy_request("kept", outputs);
+    request.recipe.epochs = 4;
+    request.recipe.keep_every = 2;
+    assert_int_equal(epochs_trained(&request, -1), 4);
+    assert_true(file_exists(scratch_path("kept/epoch-002.safetensors")));
+    assert_false(file_exists(scratch_path("kept/epoch-003.safetensors")));
+    Model *kept = model_read(scratch_path("kept/epoch-004.safetensors"), &error);
+    Model *last = model_read(scratch_path("kept/" LAST_FILE), &error);
+    assert_true(kept && last);
+    assert_memory_equal(kept->values, last->values, last->graph.value_count * sizeof(float));
+    model_free(kept);
+    model_free(last);
+
+    request.overwrite = true;
+    request.recipe.epochs = 2;
+    assert_int_equal(epochs_trained(&request, -1), 2);
+    assert_false(file_exists(scratch_path("kept/epoch-004.safetensors")));
+}
+
 static void it_learns_to_find_squares(void **state) {
     (void)state;
     const Optimizer optimizers[] = {OPTIMIZER_SGD, OPTIMIZER_ADAMW};
@@ -274,6 +295,7 @@ static void changed_or_broken_data_is_found_before_training(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(epochs_are_kept_on_request),
         cmocka_unit_test(it_learns_to_find_squares),
         cmocka_unit_test(a_resumed_run_gives_the_same_bytes),
         cmocka_unit_test(frozen_layers_keep_their_weights),

@@ -33,6 +33,7 @@ static const Key keys[] = {
     {"train", "batch", INTEGER(batch, 1, MOST_BATCH)},
     {"train", "seed", INTEGER(seed, 0, INT_MAX)},
     {"train", "patience", INTEGER(patience, 0, MOST_EPOCHS)},
+    {"train", "keep_every", INTEGER(keep_every, 0, MOST_EPOCHS)},
     {"train", "anchors", CHOICE(anchors, anchor_words)},
     {"train", "freeze", OTHER(KEY_FREEZE, freeze)},
     {"optimizer", "kind", CHOICE(optimizer, optimizer_words)},

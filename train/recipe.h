@@ -12,7 +12,8 @@ typedef struct {
     int epochs; // 0: sized from the data
     int size;   // 0: the model's
     int batch, seed;
-    int patience; // epochs without a better score before training stops; 0 never stops
+    int patience;   // epochs without a better score before training stops; 0 never stops
+    int keep_every; // epochs between models that are kept, beside the best and the last; 0 keeps none
     AnchorPolicy anchors;
     char freeze[FREEZE_SIZE]; // layer names and FIRST..LAST ranges, set apart by commas
 

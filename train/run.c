@@ -10,8 +10,10 @@
 #include "train/freeze.h"
 #include "train/stepper.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 #include <sys/file.h>
@@ -24,18 +26,39 @@ int run_epochs_for(int images, bool pretrained) {
     return 4 * (int)lrint(epochs / 4) * (pretrained ? 1 : 2);
 }
 
-// Refuses the first of these files that exists, or with `clear` removes them all.
-static bool claim_files(const char *folder, const char *const *names, bool clear, Error *error) {
+// Refuses a file that exists, or with `clear` removes it.
+static bool claim_file(const char *folder, const char *name, bool clear, Error *error) {
+    char *path = path_join(folder, name);
     bool ok = true;
-    for (; ok && *names; names++) {
-        char *path = path_join(folder, *names);
-        if (file_exists(path) && !clear)
-            ok = FAIL(error, "%s: already exists; choose another --out, or add --resume or --overwrite", path);
-        else if (file_exists(path) && unlink(path) != 0)
-            ok = FAIL(error, "%s: cannot be removed: %s", path, strerror(errno));
-        free(path);
-    }
+    if (file_exists(path) && !clear)
+        ok = FAIL(error, "%s: already exists; choose another --out, or add --resume or --overwrite", path);
+    else if (file_exists(path) && unlink(path) != 0)
+        ok = FAIL(error, "%s: cannot be removed: %s", path, strerror(errno));
+    free(path);
     return ok;
+}
+
+// The models of single epochs, which lie beside a checkpoint.
+static bool claim_epochs(const char *run_folder, const char *checkpoint, bool clear, Error *error) {
+    char *path = path_join(run_folder, checkpoint), *folder = path_folder(path);
+    DIR *listing = opendir(folder);
+    bool ok = true;
+    for (const struct dirent *entry; ok && listing && (entry = readdir(listing));)
+        ok =
+            fnmatch(EPOCH_FILE_PATTERN, entry->d_name, FNM_EXTMATCH) || claim_file(folder, entry->d_name, clear, error);
+    if (listing)
+        closedir(listing);
+    free(folder);
+    free(path);
+    return ok;
+}
+
+static bool claim_files(const char *folder, const char *const *names, bool clear, Error *error) {
+    for (; *names; names++)
+        if (!claim_file(folder, *names, clear, error) ||
+            (text_ends_with(*names, LAST_FILE) && !claim_epochs(folder, *names, clear, error)))
+            return false;
+    return true;
 }
 
 static bool claim_outputs(const RunRequest *request, bool clear, Error *error) {
@@ -148,14 +171,15 @@ static bool check_same_cfg(const Run *run, const RunRequest *request, Cfg *cfg, 
         return false;
     bool same = strcmp(model->cfg, run->model->cfg) == 0;
     model_free(model);
-    return same || FAIL(error, "%s: is not the cfg that the run in %s began with", request->cfg, request->folder);
+    return same || FAIL(error, "%s: is not the cfg that the run in %s began with, or lacks its --width", request->cfg,
+                        request->folder);
 }
 
 // The small inputs come first, so that a slip in them shows before every image is decoded.
 static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     char *checkpoint = path_join(request->folder, request->outputs[0]), *record = NULL;
     const char *weights = request->resume ? checkpoint : request->weights;
-    Cfg *cfg = request->cfg ? cfg_read(request->cfg, error) : NULL;
+    Cfg *cfg = request->cfg ? model_read_cfg(request->cfg, request->width, error) : NULL;
     bool ok = cfg || !request->cfg;
     Model *source = ok && weights ? model_read(weights, error) : NULL;
     ok = ok && (source || !weights) && open_data(run, request, source, &record, error);

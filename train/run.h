@@ -8,6 +8,7 @@
 
 typedef struct {
     const char *cfg;     // NULL takes the architecture from `weights`
+    double width;        // in place of the cfg's width_multiple, unless 0
     const char *weights; // NULL starts from scratch
     const char *data, *folder;
     Recipe recipe;

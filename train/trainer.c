@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "data/draw.h"
 #include "train/checkpoint.h"
 #include "train/freeze.h"
@@ -21,6 +22,7 @@ enum {
 typedef struct {
     const Workshop *workshop;
     const Recipe *recipe;
+    const char *folder;
     char *best_path, *last_path, *log_path, *picture_path;
     unsigned signature;
 
@@ -191,6 +193,16 @@ static bool validate(Trainer *trainer, Epoch *record, Error *error) {
     return true;
 }
 
+static bool keep_epoch(const Trainer *trainer, Error *error) {
+    int every = trainer->recipe->keep_every, epoch = trainer->history.count;
+    if (!every || epoch % every)
+        return true;
+    char *path = text_format("%s/" EPOCH_FILE, trainer->folder, epoch);
+    bool ok = model_write(trainer->model, path, error);
+    free(path);
+    return ok;
+}
+
 static bool run_epoch(Trainer *trainer, Error *error) {
     Engine *engine = trainer->stepper.engine;
     Meter *meter = &trainer->meter;
@@ -211,6 +223,7 @@ static bool run_epoch(Trainer *trainer, Error *error) {
     }
     meter_end_epoch(meter, &trainer->history, best);
     return history_log(&trainer->history, meter->images_per_second, meter->epoch_seconds, trainer->log_path, error) &&
+           keep_epoch(trainer, error) &&
            ((!finished(trainer) && clock_seconds() < trainer->next_save) || save(trainer, error));
 }
 
@@ -272,6 +285,7 @@ bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, c
            Trained *trained, Error *error) {
     Trainer trainer = {.workshop = workshop,
                        .recipe = recipe,
+                       .folder = folder,
                        .best_path = path_join(folder, BEST_FILE),
                        .last_path = path_join(folder, LAST_FILE),
                        .log_path = path_join(folder, LOG_FILE),
