@@ -191,6 +191,34 @@ static void the_standard_network_becomes_our_own_cfg(void **state) {
 #define LAYER(number) "model/_modules/model/_modules/" #number "/"
 #define STEM_CONV LAYER(0) "_modules/conv/"
 
+static void an_older_release_brings_its_blocks_and_activations(void **state) {
+    (void)state;
+    static const char yaml[] = "{'depth_multiple': 1, 'width_multiple': 1, 'backbone': [[-1, 1, 'Focus', [8, 1]],"
+                               "[-1, 1, 'SPP', [8, [3, 7]]], [-1, 2, 'BottleneckCSP', [8, false]]],"
+                               "'head': [[[2], 1, 'Detect', ['nc', 'anchors']]]}";
+    Model *model = model_of_text("[net]\nsize=640\ndepth_multiple=1\nwidth_multiple=1\nactivation=hardswish\n"
+                                 "[focus]\nname=stem\nfilters=8\nsize=1\n[spp]\nname=pool2\nfilters=8\nsizes=3, 7\n"
+                                 "[csp]\nname=stage2\nfilters=8\njoin_activation=leaky\nrepeats=2\nshortcut=0\n"
+                                 "[yolo]\nname=detect\nfrom=stage2\nanchors=4,6\n",
+                                 2, 1);
+    Model *stacked = model_copy(model);
+    stacked->graph.parameters[0].shape = (Shape){8, 1, 1, 12};
+    for (int i = 0; i < 8 * 12; i++)
+        stacked->values[i] = model->values[i / 12 * 12 + (int[]){0, 6, 3, 9}[i % 12 / 3] + i % 3];
+    json_t *network = network_of(stacked, yaml, TYPE_F32, 1), *focus = torch_object("models.common.Focus");
+    json_t *layers = child(child(child(network, "_modules", NULL), "model", NULL), "_modules", NULL);
+    json_object_set(child(focus, "_modules", NULL), "conv", json_object_get(layers, "0"));
+    change(layers, "0", focus);
+    change(layers, "0/_modules/conv/_modules/act", torch_object("torch.nn.Hardswish"));
+    change(layers, "2/__class__", json_string("models.common.BottleneckCSP"));
+    change(layers, "2/_modules/act", parse("{'__class__': 'torch.nn.LeakyReLU', 'negative_slope': 0.1}"));
+    Model *read = save_and_read(json_pack("{so}", "model", network));
+    assert_same(read, model, TYPE_F32);
+    model_free(read);
+    model_free(stacked);
+    model_free(model);
+}
+
 static void what_cannot_be_run_is_refused_by_name(void **state) {
     (void)state;
     static const char *const cases[][3] = {
@@ -199,7 +227,7 @@ static void what_cannot_be_run_is_refused_by_name(void **state) {
         {"model/__class__", "'ultralytics.nn.tasks.DetectionModel'", "YOLOv8"},
         {"model", "{'model.0.conv.weight': 1}", "state_dict"},
         {"model/yaml", "null", "no yaml"},
-        {"model/yaml/backbone/0/2", "'Focus'", "layer 0 is a Focus"},
+        {"model/yaml/backbone/0/2", "'GhostConv'", "layer 0 is a GhostConv"},
         {"model/yaml/backbone/2/3", "[64, 3, 2, null, 4]", "layer 2 (Conv)"},
         {"model/yaml/backbone/2/0", "5", "layer 2 (Conv)"},
         {"model/yaml/head/0/3/2", "'bilinear'", "layer 4 (nn.Upsample)"},
@@ -209,6 +237,7 @@ static void what_cannot_be_run_is_refused_by_name(void **state) {
         {"model/yaml/depth_multiple", "1", "lacks the tensor stage2.m.2.cv1.conv.weight"},
         {"model/yaml/depth_multiple", "0.25", "has the tensor stage2.m.1.cv1.conv.weight"},
         {LAYER(0) "_modules/act", "{'__class__': 'torch.nn.LeakyReLU'}", "stem.act is a LeakyReLU"},
+        {LAYER(2) "_modules/act", "{'__class__': 'torch.nn.Hardswish'}", "another activation than the first layer"},
         {LAYER(0) "_modules/bn/eps", "1e-5", "epsilon of 1e-05"},
         {LAYER(7) "nc", "1000000", "class count"},
         {LAYER(7) "_buffers/anchors/sides/1", "9", "anchors"},
@@ -275,6 +304,7 @@ int main(void) {
         cmocka_unit_test(reads_every_type_and_stride),
         cmocka_unit_test(an_unfinished_v7_file_gives_its_average_names_and_size),
         cmocka_unit_test(the_standard_network_becomes_our_own_cfg),
+        cmocka_unit_test(an_older_release_brings_its_blocks_and_activations),
         cmocka_unit_test(what_cannot_be_run_is_refused_by_name),
         cmocka_unit_test(damaged_and_foreign_archives_are_refused),
     };

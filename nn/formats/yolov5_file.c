@@ -19,10 +19,33 @@ typedef struct {
     Model *model;
     bool *loaded; // for each parameter
     int modules_seen;
+    bool in_focus; // the layer that is being loaded is a Focus
 } Import;
 
 static bool is_class(const Pickled *value, const char *name) {
     return strcmp(pickled_class_name(value), name) == 0;
+}
+
+static const Pickled *part_of(const Pickled *module, const char *name) {
+    return pickled_get(pickled_get(module, "_modules"), name);
+}
+
+// The cfg's word for an activation module, or NULL.
+static const char *activation_word(const Pickled *module) {
+    if (is_class(module, "LeakyReLU"))
+        return pickled_number(pickled_get(module, "negative_slope")) == 0.1 ? "leaky" : NULL;
+    return is_class(module, "SiLU") ? "silu" : is_class(module, "Hardswish") ? "hardswish" : NULL;
+}
+
+// Releases differ in these, and the yaml does not say.
+static void find_activations(Import *import) {
+    YoloLayers *described = &import->described;
+    const Pickled *stem = pickled_value(import->layers, 0);
+    const char *word = activation_word(part_of(is_class(stem, "Focus") ? part_of(stem, "conv") : stem, "act"));
+    described->activation = word ? word : "silu";
+    for (int i = 0; i < described->count; i++)
+        if (described->layers[i].kind == MODULE_CSP)
+            described->layers[i].join_activation = activation_word(part_of(pickled_value(import->layers, i), "act"));
 }
 
 static bool find_network(Import *import, Error *error) {
@@ -41,9 +64,11 @@ static bool find_network(Import *import, Error *error) {
                            "best.pt or last.pt that training left");
     if (!yolo_layers_read(pickled_get(network, "yaml"), &import->described, error))
         return false;
-    return pickled_entry_count(import->layers) == import->described.count ||
-           FAIL(error, "has %d layers, but its yaml lists %d", pickled_entry_count(import->layers),
-                import->described.count);
+    if (pickled_entry_count(import->layers) != import->described.count)
+        return FAIL(error, "has %d layers, but its yaml lists %d", pickled_entry_count(import->layers),
+                    import->described.count);
+    find_activations(import);
+    return true;
 }
 
 // The yaml's anchors and class count may be stale. The Detect module's are true, with anchors in cells.
@@ -108,6 +133,17 @@ static void move_inputs_last(int axes[4]) {
     axes[3] = inputs;
 }
 
+// Focus stacks a 2x2 block's pixels into channels, column by column. Ours are taps of a window twice as wide.
+static void unstack_focus(float *values, Shape shape) {
+    float *stacked = duplicate(values, shape_count(shape), sizeof *values);
+    for (size_t tap = 0; tap < shape_rows(shape); tap++) {
+        size_t line = tap / shape.width, column = tap % shape.width;
+        size_t source = 4 * (line / 2 * (shape.width / 2) + column / 2) + 2 * (column % 2) + line % 2;
+        memcpy(values + tap * shape.channels, stacked + source * shape.channels, shape.channels * sizeof *values);
+    }
+    free(stacked);
+}
+
 static bool load_tensor(Import *import, const Pickled *value, const char *name, Error *error) {
     const Graph *graph = &import->model->graph;
     int index = graph_find_parameter(graph, name);
@@ -124,6 +160,9 @@ static bool load_tensor(Import *import, const Pickled *value, const char *name, 
         move_inputs_last(tensor.strides);
     }
     Shape shape = parameter->shape;
+    bool stacked = import->in_focus && parameter->role == ROLE_WEIGHT;
+    if (stacked)
+        shape = (Shape){shape.batch, shape.height / 2, shape.width / 2, 4 * shape.channels};
     const int *found = tensor.sides, wanted[] = {shape.batch, shape.height, shape.width, shape.channels};
     if (memcmp(found, wanted, sizeof wanted) != 0)
         return FAIL(error,
@@ -133,21 +172,28 @@ static bool load_tensor(Import *import, const Pickled *value, const char *name, 
     import->loaded[index] = torch_read(import->file, &tensor, import->model->values + parameter->offset, error);
     if (!import->loaded[index])
         error_prefix(error, "%s", name);
+    else if (stacked)
+        unstack_focus(import->model->values + parameter->offset, parameter->shape);
     return import->loaded[index];
 }
 
 // The yaml does not show everything: a fork may have changed an activation, or what a module holds.
-static bool check_module(const Pickled *module, const char *name, Error *error) {
-    static const char *const known[] = {"Conv",      "Conv2d",   "BatchNorm2d", "SyncBatchNorm", "SiLU",
-                                        "C3",        "SPPF",     "Bottleneck",  "Sequential",    "ModuleList",
-                                        "MaxPool2d", "Upsample", "Concat",      "Detect"};
+static bool check_module(const Import *import, const Pickled *module, const char *name, Error *error) {
+    static const char *const known[] = {"Conv",       "Conv2d",    "BatchNorm2d", "SyncBatchNorm", "BottleneckCSP",
+                                        "SPP",        "C3",        "SPPF",        "Bottleneck",    "Sequential",
+                                        "ModuleList", "MaxPool2d", "Upsample",    "Concat",        "Detect"};
     const Pickled *epsilon = pickled_get(module, "eps");
     if (epsilon && fabs(pickled_number(epsilon) - 0.001) > 1e-9)
         return FAIL(error, "%s has an epsilon of %g, not YOLOv5's 0.001", name, pickled_number(epsilon));
+    const char *own = is_class(module, "BottleneckCSP") ? NULL : activation_word(part_of(module, "act"));
+    if (own && strcmp(own, import->described.activation) != 0)
+        return FAIL(error, "%s has another activation than the first layer, which Espalier cannot import", name);
+    if (activation_word(module))
+        return true;
     for (int i = 0; i < COUNT_OF(known); i++)
         if (is_class(module, known[i]))
             return true;
-    return FAIL(error, "%s is a %s module, which Espalier cannot import; it reads YOLOv5 v6 and v7 detectors", name,
+    return FAIL(error, "%s is a %s module, which Espalier cannot import; it reads plain YOLOv5 detectors", name,
                 pickled_class_name(module));
 }
 
@@ -158,7 +204,7 @@ static bool is_bookkeeping(const char *key) {
 // The limit on a name's length bounds the recursion, and the count of modules bounds a walk through shared ones.
 static bool load_module(Import *import, const Pickled *module, const char *name, Error *error) {
     static const char *const groups[] = {"_parameters", "_buffers", "_modules"};
-    if (!check_module(module, name, error))
+    if (!check_module(import, module, name, error))
         return false;
     for (int group = 0; group < COUNT_OF(groups); group++) {
         const Pickled *members = pickled_get(module, groups[group]);
@@ -183,9 +229,13 @@ static bool load_module(Import *import, const Pickled *module, const char *name,
 static bool load_layers(Import *import, Error *error) {
     const Graph *graph = &import->model->graph;
     import->loaded = NEW(bool, graph->parameter_count);
-    for (int i = 0; i < import->described.count; i++)
-        if (!load_module(import, pickled_value(import->layers, i), import->described.layers[i].name, error))
+    for (int i = 0; i < import->described.count; i++) {
+        const YoloLayer *layer = &import->described.layers[i];
+        const Pickled *module = pickled_value(import->layers, i);
+        import->in_focus = layer->kind == MODULE_FOCUS && is_class(module, "Focus");
+        if (!load_module(import, import->in_focus ? part_of(module, "conv") : module, layer->name, error))
             return false;
+    }
     for (int i = 0; i < graph->parameter_count; i++)
         if (!import->loaded[i])
             return FAIL(error, "lacks the tensor %s, which its yaml calls for", graph->parameters[i].name);

@@ -1,5 +1,5 @@
 #pragma once
 #include "nn/model.h"
 
-// A YOLOv5 v6 or v7 .pt file, as an ordinary model.
+// A YOLOv5 .pt file, as an ordinary model.
 Model *yolov5_read(const char *path, Error *error);

@@ -3,7 +3,18 @@
 #include "nn/formats/pickle.h"
 #include "nn/graph/graph.h"
 
-typedef enum { MODULE_CONV, MODULE_C3, MODULE_SPPF, MODULE_UPSAMPLE, MODULE_CONCAT, MODULE_DETECT } ModuleKind;
+// Those before MODULE_UPSAMPLE have filters.
+typedef enum {
+    MODULE_CONV,
+    MODULE_FOCUS,
+    MODULE_C3,
+    MODULE_CSP,
+    MODULE_SPPF,
+    MODULE_SPP,
+    MODULE_UPSAMPLE,
+    MODULE_CONCAT,
+    MODULE_DETECT
+} ModuleKind;
 
 typedef struct {
     ModuleKind kind;
@@ -11,7 +22,9 @@ typedef struct {
     int sources[MOST_OPERANDS], source_count; // earlier layers, or NONE for the image
     int filters, repeats;                     // nominal: before the multiples
     int size, stride, pad, shortcut;
-    int total_stride; // of its output
+    int pools[MOST_OPERANDS - 1], pool_count; // SPP's
+    const char *join_activation;              // BottleneckCSP's, as a cfg's word
+    int total_stride;                         // of its output
 } YoloLayer;
 
 enum { MOST_YOLO_LAYERS = 256 };
@@ -19,6 +32,7 @@ enum { MOST_YOLO_LAYERS = 256 };
 // The last layer is the only MODULE_DETECT.
 typedef struct {
     double depth_multiple, width_multiple;
+    const char *activation; // as a cfg's word. The yaml does not show activations, so the caller sets them.
     YoloLayer layers[MOST_YOLO_LAYERS];
     int count;
 } YoloLayers;
