@@ -25,8 +25,19 @@ static const char small_yolov5[] =
     "[c3]\nname=out8\nfilters=32\nrepeats=1\nshortcut=0\n"
     "[yolo]\nname=detect\nfrom=out4, out8\nanchors=4,5, 6,11, 12,8, 11,22, 23,16, 28,34\n";
 
-Model *selftest_model(const char *extra_cfg, int class_count, Error *error) {
-    char *text = text_format("%s%s", small_yolov5, extra_cfg);
+static const char other_blocks[] =
+    "[net]\nsize=64\n"
+    "[focus]\nname=stem\nfilters=8\n"
+    "[conv]\nname=stage4\nfilters=16\nsize=3\nstride=2\ndeformable=1\n"
+    "[ca]\nname=lines4\n"
+    "[conv]\nname=down8\nfilters=24\nsize=3\nstride=2\n"
+    "[csp]\nname=stage8\nfilters=16\njoin_activation=silu\n"
+    "[se]\nname=out8\nreduction=3\n"
+    "[yolo]\nname=detect\nfrom=lines4, out8\nanchors=4,5, 6,11, 12,8, 11,22, 23,16, 28,34\n"
+    "[widths]\nstem.conv=5\nstage4.conv=13\n";
+
+static Model *scrambled_model(const char *start, const char *extra_cfg, int class_count, Error *error) {
+    char *text = text_format("%s%s", start, extra_cfg);
     Cfg *cfg = cfg_parse(text, "selftest.cfg", error);
     free(text);
     if (!cfg)
@@ -36,6 +47,14 @@ Model *selftest_model(const char *extra_cfg, int class_count, Error *error) {
     if (model)
         selftest_scramble(model);
     return model;
+}
+
+Model *selftest_model(const char *extra_cfg, int class_count, Error *error) {
+    return scrambled_model(small_yolov5, extra_cfg, class_count, error);
+}
+
+Model *selftest_blocks_model(Error *error) {
+    return scrambled_model(other_blocks, "", 3, error);
 }
 
 void selftest_scramble(Model *model) {

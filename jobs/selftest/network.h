@@ -2,8 +2,11 @@
 #pragma once
 #include "nn/engine.h"
 
-// A YOLOv5 of two levels with every kind of block, followed by `extra_cfg`. Its values are as from selftest_scramble.
+// A YOLOv5 of two levels, followed by `extra_cfg`. Its values are as from selftest_scramble.
 Model *selftest_model(const char *extra_cfg, int class_count, Error *error);
+
+// A smaller one of the blocks that YOLOv5 v7 lacks. It too has layers named stage4 and out8.
+Model *selftest_blocks_model(Error *error);
 
 // Seeded values in which no two channels are alike, and activations keep their size from layer to layer.
 void selftest_scramble(Model *model);

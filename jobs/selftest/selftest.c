@@ -4,17 +4,20 @@
 #include "base/memory.h"
 #include "jobs/selftest/network.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef struct {
     const char *name;
     Purpose purpose;
+    bool other_blocks;
 } NetworkCase;
 
 static const NetworkCase network_cases[] = {
-    {"network heads", PURPOSE_HEADS},           {"network detection", PURPOSE_DETECT},
-    {"network calibration", PURPOSE_CALIBRATE}, {"network training", PURPOSE_TRAIN},
-    {"network explanation", PURPOSE_EXPLAIN},
+    {"network heads", PURPOSE_HEADS, false},           {"network detection", PURPOSE_DETECT, false},
+    {"network calibration", PURPOSE_CALIBRATE, false}, {"network training", PURPOSE_TRAIN, false},
+    {"network explanation", PURPOSE_EXPLAIN, false},   {"blocks heads", PURPOSE_HEADS, true},
+    {"blocks training", PURPOSE_TRAIN, true},          {"blocks explanation", PURPOSE_EXPLAIN, true},
 };
 
 // Rounding grows from layer to layer: in bfloat16, right kernels leave gradients about 6% off.
@@ -30,13 +33,27 @@ static void narrow_pools(Graph *graph) {
             graph->nodes[i].attributes = (Attributes){.size = 1, .stride = 1};
 }
 
+// Likewise, rounding moves a tap that is near a pixel to its other side, where the slope is another.
+static void keep_taps_between_pixels(Model *model) {
+    const Graph *graph = &model->graph;
+    for (const Parameter *parameter = graph->parameters; parameter < graph->parameters + graph->parameter_count;
+         parameter++) {
+        float *values = model->values + parameter->offset;
+        for (size_t i = 0; strstr(parameter->name, ".offset.") && i < shape_count(parameter->shape); i++)
+            values[i] = parameter->role == ROLE_WEIGHT ? values[i] / 16 : copysignf(0.5f, values[i]);
+    }
+}
+
 // The reference runs the graph as the cfg built it, so this tests the passes as well.
 static bool compare_network(const KernelTest *test, const NetworkCase *entry, Error *error) {
-    Model *model = selftest_model("[widths]\ndown4.conv=13\nout4.cv2.conv=5\n", 3, error);
+    Model *model = entry->other_blocks ? selftest_blocks_model(error)
+                                       : selftest_model("[widths]\ndown4.conv=13\nout4.cv2.conv=5\n", 3, error);
     if (!model)
         return false;
-    if (type_size(test->precision) == 2)
+    if (type_size(test->precision) == 2) {
         narrow_pools(&model->graph);
+        keep_taps_between_pixels(model);
+    }
     int watched[] = {graph_find_tensor(&model->graph, "stage4"), graph_find_tensor(&model->graph, "out8")};
     EngineOptions options = selftest_options(entry->purpose, test->precision);
     options.watched = watched;
