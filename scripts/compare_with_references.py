@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,16 +35,16 @@ import yolov5  # noqa: E402
 from PIL import Image  # noqa: E402
 from pycocotools.coco import COCO  # noqa: E402
 from pycocotools.cocoeval import COCOeval  # noqa: E402
-from safetensors.torch import load_file  # noqa: E402
+from safetensors import safe_open  # noqa: E402
+from safetensors.torch import load_file, save  # noqa: E402
 from torch import Tensor, nn  # noqa: E402
+from torch_blocks import LAYER_NAMES, ROOT, splice  # noqa: E402
 from yolov5.models.yolo import DetectionModel  # noqa: E402
 from yolov5.utils.general import non_max_suppression  # noqa: E402
 from yolov5.utils.loss import ComputeLoss  # noqa: E402
 from yolov5.utils.torch_utils import ModelEMA, smart_optimizer  # noqa: E402
 
-ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = Path(yolov5.__file__).parent
-LAYER_NAMES = re.findall(r"^name=(\w+)", (ROOT / "cfg/yolov5.cfg").read_text(), re.MULTILINE)
 SIZE, BATCH = 256, 4
 # Short epochs, so that ten steps cross the warm-up's growing accumulation and the end of an epoch.
 STEPS, EPOCHS, BATCHES_AN_EPOCH = 10, 4, 8
@@ -154,19 +155,28 @@ def in_our_terms(tensors: Tensors) -> Tensors:
         _, layer, rest = name.split(".", 2)
         if tensor.is_floating_point() and rest != "anchors":
             moved = tensor.permute(0, 2, 3, 1) if tensor.dim() == 4 else tensor
-            result[f"{LAYER_NAMES[int(layer)]}.{rest}"] = moved.detach().clone()
+            ours = rest if rest.startswith("attend32.") else f"{LAYER_NAMES[int(layer)]}.{rest}"
+            result[ours] = moved.detach().clone()
     return result
 
 
-def compare_heads(setting: Setting, weights: Path, batch: Batch, title: str, limit: float) -> Row:
+def compare_heads(setting: Setting, weights: Path, batch: Batch, title: str, limit: float, network: Any = None) -> Row:
     setting.probe("heads", weights, [batch])
     with torch.no_grad():
-        heads = load_network(weights)(batch.images())[1]
+        heads = (network or load_network(weights))(batch.images())[1]
     errors = []
     for level, head in enumerate(heads):
         ours = torch.from_numpy(np.fromfile(setting.scratch / f"head{level}.f32", np.float32))
         errors.append(float((ours - head.permute(0, 2, 3, 1, 4).flatten()).abs().max()))
     return Row(title, "largest difference of a logit", worst(errors), limit)
+
+
+def take_statistics(network: Any, batch: Batch) -> None:
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        network.train()(batch.images())
 
 
 def check_heads(setting: Setting) -> Iterator[Row]:
@@ -176,11 +186,7 @@ def check_heads(setting: Setting) -> Iterator[Row]:
     # An unfinished v7 checkpoint of another shape: four levels, three classes, and an average unlike the model.
     torch.manual_seed(0)
     model, average = (DetectionModel(str(PACKAGE / "models/hub/yolov5n6.yaml"), nc=3) for _ in range(2))
-    for module in average.modules():
-        if isinstance(module, nn.BatchNorm2d):
-            module.momentum = 1.0
-    with torch.no_grad():
-        average.train()(batch.images())
+    take_statistics(average, batch)
     path = setting.scratch / "p6.pt"
     torch.save({"model": model.half(), "ema": average.half(), "best_fitness": np.array([0.5])}, path)
     yield compare_heads(
@@ -197,16 +203,22 @@ class Training:
     average: Tensors
 
 
+def give_recipe(network: Any) -> Any:
+    """Gives it the package's default hyperparameters with scaled gains, and returns them unscaled."""
+    recipe = yaml.safe_load((PACKAGE / "data/hyps/hyp.scratch-low.yaml").read_text())
+    head = network.model[-1]
+    scales = {"box": 1, "obj": (SIZE / 640) ** 2, "cls": head.nc / 80}
+    network.hyp = recipe | {term: recipe[term] * scale * 3 / head.nl for term, scale in scales.items()}
+    return recipe
+
+
 def train_reference(setting: Setting) -> Training:
     """The package's network, loss, optimiser and EMA. Its loop cannot be called, so the schedule is restated here.
 
     It runs in float64, so that the only rounding errors measured are ours.
     """
     network = load_network(setting.weights).double().train()
-    recipe = yaml.safe_load((PACKAGE / "data/hyps/hyp.scratch-low.yaml").read_text())
-    head = network.model[-1]
-    scales = {"box": 1, "obj": (SIZE / 640) ** 2, "cls": head.nc / 80}
-    network.hyp = recipe | {term: recipe[term] * scale * 3 / head.nl for term, scale in scales.items()}
+    recipe = give_recipe(network)
     decay = recipe["weight_decay"] * BATCH * round(64 / BATCH) / 64
     optimizer = smart_optimizer(network, "SGD", recipe["lr0"], recipe["momentum"], decay)
     compute_loss, average = ComputeLoss(network), ModelEMA(network)
@@ -287,6 +299,59 @@ def check_training(setting: Setting) -> Iterator[Row]:
     yield Row("the EMA's distance from the model", "relative error", error, 1e-2)
 
 
+def write_as_ours(setting: Setting, network: Any, cfg: str) -> Path:
+    path, variant = setting.scratch / "built.safetensors", setting.scratch / "variant.cfg"
+    multiples = "".join(f"{key}={network.yaml[key]}\n" for key in ("depth_multiple", "width_multiple"))
+    variant.write_text(f"[net]\nbase={ROOT / 'cfg' / cfg}.cfg\n{multiples}")
+    setting.run("probe", "build", variant, setting.scratch)
+    with safe_open(path, "pt") as built:
+        metadata = built.metadata() | {"checksum": "crc32:00000000"}
+    content = save({name: value.contiguous() for name, value in in_our_terms(network.state_dict()).items()}, metadata)
+    path.write_bytes(content.replace(b"crc32:00000000", b"crc32:%08x" % zlib.crc32(content), 1))
+    return path
+
+
+def compare_variant(setting: Setting, cfg: str, parts: dict[str, str]) -> Iterator[Row]:
+    torch.manual_seed(0)
+    network = splice(load_network(setting.weights), cfg)
+    batch = make_batch(setting, network, 0)
+    take_statistics(network, batch)
+    path = write_as_ours(setting, network, cfg)
+    yield compare_heads(setting, path, batch, f"{cfg}: head outputs", 1e-3, network.eval())
+    give_recipe(network.double().train())
+    ComputeLoss(network)(network(batch.images().double()), batch.targets().double())[0].backward()
+    theirs = in_our_terms({name: value.grad for name, value in network.named_parameters()})
+    theirs.pop("attend32.conv1.bias", None)  # the BN after it makes this gradient zero
+    setting.probe("train", path, [batch])
+    ours = load_file(setting.scratch / "gradients.safetensors")
+    for title, pattern in (parts | {"all": ""}).items():
+        errors = [relative_error(ours[name], theirs[name]) for name in theirs if re.search(pattern, name)]
+        yield Row(f"{cfg}: gradients, {title} ({len(errors)})", "worst relative error", worst(errors), 1e-2)
+
+
+def compare_older_release(setting: Setting) -> Row:
+    """A checkpoint with the modules and activations of v3."""
+    described = yaml.safe_load((PACKAGE / "models/yolov5n.yaml").read_text().replace("C3", "BottleneckCSP"))
+    described["backbone"][0] = [-1, 1, "Focus", [64, 3]]
+    described["backbone"][8:] = [[-1, 1, "SPP", [1024, [5, 9, 13]]], [-1, 3, "BottleneckCSP", [1024, False]]]
+    torch.manual_seed(0)
+    network = DetectionModel(described)
+    for module in list(network.modules()):
+        if hasattr(module, "act"):
+            module.act = nn.Hardswish() if hasattr(module, "conv") else nn.LeakyReLU(0.1)
+    batch = make_batch(setting, load_network(setting.weights), 0)
+    take_statistics(network, batch)
+    torch.save({"model": network}, setting.scratch / "v3.pt")
+    return compare_heads(setting, setting.scratch / "v3.pt", batch, "head outputs, Focus, SPP and BottleneckCSP", 1e-2)
+
+
+def check_blocks(setting: Setting) -> Iterator[Row]:
+    yield from compare_variant(setting, "orchard", {"SE": "attend32"})
+    yield from compare_variant(setting, "zanthoxylum", {"attention": "attend32", "DCNv2": r"reduce\d+\.conv"})
+    yield from compare_variant(setting, "zanthoxylum-dcn-backbone", {})
+    yield compare_older_release(setting)
+
+
 def check_map(setting: Setting, expected: list[float] | None) -> Iterator[Row]:
     path = setting.scratch / "detections.json"
     options = ("--precision", "f32", "--save-detections", path, "--json")
@@ -357,7 +422,7 @@ def main() -> int:
     parser.add_argument("annotations", type=Path, help="a COCO JSON file, with its photos in images/ beside it")
     parser.add_argument("--expected-map", type=float, nargs=2, metavar=("MAP50", "MAP50_95"), help="YOLOv5's own")
     parser.add_argument("--build", default="build", help="the build folder, inside the repository (default: build)")
-    parser.add_argument("--only", choices=("heads", "training", "map", "gradcam"))
+    parser.add_argument("--only", choices=("heads", "training", "blocks", "map", "gradcam"))
     arguments = parser.parse_args()
     targets = [f"BUILD={arguments.build}", "all", f"{arguments.build}/probe"]
     subprocess.run(["make", "-f", "Makefile", "-f", "scripts/probe.mk", *targets], cwd=ROOT, stdout=2, check=True)
@@ -371,6 +436,7 @@ def main() -> int:
         checks = {
             "heads": check_heads(setting),
             "training": check_training(setting),
+            "blocks": check_blocks(setting),
             "map": check_map(setting, arguments.expected_map),
             "gradcam": check_gradcam(setting),
         }

@@ -1,5 +1,6 @@
 // Drives the engine and the trainer's schedule on given batches, in float32, for compare_with_references.py.
 //
+//   probe build CFG FOLDER      writes built.safetensors, for 80 classes, with every value zero
 //   probe heads MODEL FOLDER    writes head0.f32, head1.f32, ... ([batch][height][width][channels])
 //   probe train MODEL FOLDER    prints a line of JSON for each batch, and writes gradients.safetensors (of the
 //                               first batch), values.safetensors and average.safetensors (after the last)
@@ -114,12 +115,27 @@ static bool run(Probe *probe, Device *device, bool train, Error *error) {
     return ok;
 }
 
+static bool build(const char *cfg_path, const char *folder, Error *error) {
+    Cfg *cfg = cfg_read(cfg_path, error);
+    Model *model = cfg ? model_build(cfg, 80, NULL, error) : NULL;
+    char *path = path_join(folder, "built.safetensors");
+    bool ok = model && model_write(model, path, error);
+    if (!ok)
+        fprintf(stderr, "probe: %s\n", error->message);
+    free(path);
+    model_free(model);
+    cfg_free(cfg);
+    return ok;
+}
+
 int main(int count, char **words) {
+    Error error;
+    if (count == 4 && strcmp(words[1], "build") == 0)
+        return build(words[2], words[3], &error) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (count != 4 || (strcmp(words[1], "heads") != 0 && strcmp(words[1], "train") != 0)) {
-        fputs("usage: probe heads|train MODEL FOLDER\n", stderr);
+        fputs("usage: probe build|heads|train CFG|MODEL FOLDER\n", stderr);
         return 2;
     }
-    Error error;
     char *path = path_join(words[3], "batches.bin");
     Probe probe = {.folder = words[3], .batches = fopen(path, "rbe"), .model = model_read(words[2], &error)};
     Device *device = probe.model ? cpu_open(0, NULL, &error) : NULL;
