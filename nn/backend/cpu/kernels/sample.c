@@ -12,7 +12,7 @@ enum { MOST_TAPS = 15 * 15, BAND_HEIGHT = 8 };
 typedef struct {
     int count;
     Landing landings[MOST_TAPS];
-    float masks[MOST_TAPS + LANES];
+    float moves[2 * MOST_TAPS + LANES], masks[MOST_TAPS + LANES];
 } Taps;
 
 // The rows of the map in which the taps of one output line have their upper corners.
@@ -24,7 +24,7 @@ typedef struct {
 FORMULA void read_taps(Type type, Attributes window, const View *offsets, int line, int x, Taps *taps) {
     size_t row = (size_t)line * offsets->shape.width + x;
     int y = line % offsets->shape.height, count = taps->count = window.size * window.size;
-    float moves[2 * MOST_TAPS + LANES];
+    float *moves = taps->moves;
     for (int i = 0; i < 2 * count; i += LANES)
         floats_store(moves + i, LANES, row_load(type, offsets, row, i));
     for (int i = 0; i < count; i += LANES)
@@ -55,7 +55,7 @@ FORMULA Corners find_corners(Type type, const View *x, size_t image, Landing lan
 FORMULA void sample_line(Type type, const Call *call, int line) {
     const View x = call->inputs[0], columns = call->outputs[0];
     int channels = x.shape.channels, image = line / columns.shape.height;
-    Taps taps;
+    Taps taps = {0};
     for (int column = 0; column < columns.shape.width; column++) {
         read_taps(type, call->attributes, &call->inputs[1], line, column, &taps);
         size_t target = ((size_t)line * columns.shape.width + column) * columns.stride;
@@ -115,7 +115,7 @@ FORMULA Reach write_offset_gradients(Type type, const Call *call, int line) {
     const View dcolumns = call->inputs[0], x = call->inputs[1], doffsets = call->outputs[0];
     Reach reach = {INT_MAX, INT_MIN};
     int image = line / doffsets.shape.height;
-    Taps taps;
+    Taps taps = {0};
     float sums[3 * MOST_TAPS + LANES] = {0};
     for (int column = 0; column < doffsets.shape.width; column++) {
         read_taps(type, call->attributes, &call->inputs[2], line, column, &taps);
@@ -159,7 +159,7 @@ FORMULA void scatter_tap(Type type, const Band *band, const void *dcolumn, Landi
 
 FORMULA void scatter_line(Type type, const Call *call, Band band, int line) {
     const View dcolumns = call->inputs[0];
-    Taps taps;
+    Taps taps = {0};
     for (int column = 0; column < dcolumns.shape.width; column++) {
         read_taps(type, call->attributes, &call->inputs[2], line, column, &taps);
         const char *dcolumn = view_row(&dcolumns, (size_t)line * dcolumns.shape.width + column);
