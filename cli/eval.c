@@ -74,7 +74,7 @@ static bool choose_split(Eval *eval, Error *error) {
 }
 
 static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluation, Error *error) {
-    if (eval->baseline) {
+    if (!eval->model) {
         BaselineOptions rules = {(Protocol)eval->protocol, (float)eval->confidence, &eval->tags, eval->categories};
         return baseline_evaluate(eval->baseline, samples, &rules, evaluation, error);
     }

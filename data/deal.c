@@ -90,8 +90,8 @@ static void gather_groups(Dealer *dealer, const Subset *pool, const int *firsts,
             claim_sample(dealer, i, pool->dataset, dealer->groups[i].samples[j], even, seen);
     // Being out by one group costs a quota its priority; a rare class counts for as much as its rarity gives it.
     double size = (double)pool->count / GREATER(dealer->group_count, 1);
-    for (Quota *quota = dealer->quotas; quota < dealer->quotas + dealer->quota_count; quota++)
-        quota->weight = quota->priority / (size * size) + 0.25 / quota->total;
+    for (int i = 0; i < dealer->quota_count; i++)
+        dealer->quotas[i].weight = dealer->quotas[i].priority / (size * size) + 0.25 / dealer->quotas[i].total;
     dealer->held[SPLIT_NONE] = dealer->group_count;
     free(numbers);
     free(seen);
@@ -173,7 +173,7 @@ bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, int *group
     int *firsts = groups_find(pool, &deal->grouping, wanted);
     gather_groups(&dealer, pool, firsts, deal->even);
     int count = *group_count = dealer.group_count;
-    bool ok = count && count >= wanted;
+    bool ok = dealer.quotas && count && count >= wanted;
     if (ok)
         settle(&dealer, deal->seed);
     else

@@ -11,7 +11,7 @@
 static char *lower_key(const char *path) {
     bool has_extension = image_is_named(path) || text_ends_with(path, ".xml") || text_ends_with(path, ".txt");
     char *dotted = text_format("%s%s", path, has_extension ? "" : "."), *key = path_key(dotted);
-    char *lower = text_lower(key);
+    char *lower = text_fold(key);
     free(dotted);
     free(key);
     return lower;

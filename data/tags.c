@@ -18,9 +18,11 @@ static int compare_values(const void *first, const void *second) {
 }
 
 static int add_any_case(Table *table, const char *text, int index) {
-    char *lower = text_lower(text);
-    index = table_add(table, lower, index);
-    free(lower);
+    char *key = text_fold(text);
+    if (text_ends_with(key, ".")) // as phones add it
+        *strrchr(key, '.') = 0;
+    index = table_add(table, key, index);
+    free(key);
     return index;
 }
 

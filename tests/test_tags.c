@@ -70,6 +70,7 @@ static void sheets_are_read_as_people_save_them(void **state) {
     for (int i = 0; i < COUNT_OF(alike); i++)
         assert_string_equal(read_weather(alike[i]), "sun|rain|sun");
     assert_string_equal(read_weather("file,weather\nx/a.jpg,\nb.jpg,'=1\n"), "(untagged)|=1|(untagged)");
+    assert_string_equal(read_weather("file,weather\nx/a,\u00E9t\u00E9\nb,E\u0301te\u0301.\n"), "été|été|(untagged)");
     assert_contains(read_weather("file,weather\na.jpg,sun\n"), "tags.csv:2: 'a.jpg' names images in several folders");
     assert_contains(read_weather("file,weather\nb.jpg,sun\nb.jpg,rain\n"),
                     "tags.csv:3: the weather of b.jpg is 'rain'");

@@ -8,6 +8,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <glib.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -193,4 +194,11 @@ char *text_lower(const char *text) {
     for (char *letter = lower; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     return lower;
+}
+
+char *text_fold(const char *text) {
+    char *normal = g_utf8_validate(text, -1, NULL) ? g_utf8_normalize(text, -1, G_NORMALIZE_NFKC) : NULL;
+    char *folded = normal ? g_utf8_casefold(normal, -1) : text_lower(text);
+    g_free(normal);
+    return folded;
 }

@@ -44,3 +44,7 @@ Split split_of_name(const char *name);
 Split split_of_folders(const char *path);
 
 char *text_lower(const char *text); // ASCII only
+
+// A key under which text that reads alike is equal: in any letter case, full width or not, and with accents stored as
+// macOS or as Windows stores them.
+char *text_fold(const char *text);
