@@ -84,6 +84,8 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
         option_text(parser, "weights", "MODEL", &request->weights, "start from these weights (default: from scratch)");
         width_option(parser, &request->width);
     }
+    if (!request->prunes)
+        option_text(parser, "teacher", "MODEL", &request->teacher, "also learn from this model's outputs");
     declare_recipe(parser, &choices, &request->recipe);
     option_flag(parser, "resume", &request->resume, "go on with the run in DIR, with the settings that it began with");
     option_flag(parser, "overwrite", &request->overwrite, "replace the run in DIR");

@@ -13,6 +13,7 @@ struct Engine {
     char *arena;
     Program *program, *explanation;
     TargetList *targets; // staged on the host
+    Engine *teacher;     // the two share its input and its heads
 };
 
 static bool needs_store(const EngineOptions *options, Store store) {
@@ -32,15 +33,35 @@ static size_t total_bytes(const Plan *plan, const EngineOptions *options) {
     return bytes;
 }
 
-bool engine_measure(Device *device, const Model *model, const EngineOptions *options, size_t *bytes, Error *error) {
+static EngineOptions teacher_options(const EngineOptions *options) {
+    return (EngineOptions){.purpose = PURPOSE_HEADS,
+                           .batch = options->batch,
+                           .height = options->height,
+                           .width = options->width,
+                           .precision = options->precision,
+                           .long_running = true};
+}
+
+static bool add_bytes(Device *device, const Model *model, const EngineOptions *options, size_t *bytes, Error *error) {
     Plan plan;
     bool ok = plan_create(&plan, device, model, options, error);
-    *bytes = total_bytes(&plan, options);
+    *bytes += total_bytes(&plan, options);
     plan_free(&plan);
     return ok;
 }
 
+bool engine_measure(Device *device, const Model *model, const EngineOptions *options, size_t *bytes, Error *error) {
+    EngineOptions teaching = teacher_options(options);
+    *bytes = 0;
+    return add_bytes(device, model, options, bytes, error) &&
+           (!options->teacher || add_bytes(device, options->teacher, &teaching, bytes, error));
+}
+
 static View view_of(const Engine *engine, int index) {
+    if (engine->teacher && index == engine->plan.graph.input) {
+        engine = engine->teacher;
+        index = engine->plan.graph.input;
+    }
     const Graph *graph = &engine->plan.graph;
     int channel;
     const Tensor *tensor = &graph->tensors[index], *root = &graph->tensors[tensor_root(graph, index, &channel)];
@@ -58,6 +79,9 @@ static Call call_of(const Engine *engine, const Node *node) {
         call.inputs[i] = view_of(engine, node->inputs[i]);
     for (int i = 0; i < node->output_count; i++)
         call.outputs[i] = view_of(engine, node->outputs[i]);
+    if (node->kind == OP_DISTILL && engine->teacher)
+        call.inputs[call.input_count++] =
+            view_of(engine->teacher, engine->teacher->plan.graph.outputs[node->attributes.level]);
     float *const *stores = engine->plan.context.stores;
     for (int i = 0; i < node->parameter_count; i++) {
         const Parameter *parameter = &engine->plan.graph.parameters[node->parameters[i]];
@@ -115,7 +139,9 @@ static bool start_training(Engine *engine, Error *error) {
 Engine *engine_create(Device *device, const Model *model, const EngineOptions *options, Error *error) {
     Engine *engine = NEW(Engine, 1);
     *engine = (Engine){.device = device, .model = model, .options = *options};
-    if (plan_create(&engine->plan, device, model, options, error) && allocate_memory(engine, error) &&
+    EngineOptions teaching = teacher_options(options);
+    if ((!options->teacher || (engine->teacher = engine_create(device, options->teacher, &teaching, error))) &&
+        plan_create(&engine->plan, device, model, options, error) && allocate_memory(engine, error) &&
         compile(engine, error) && engine_load(engine, STORE_VALUES, model->values, error) &&
         (options->purpose != PURPOSE_TRAIN || start_training(engine, error)))
         return engine;
@@ -138,6 +164,7 @@ void engine_free(Engine *engine) {
         device->release(device, engine->plan.context.totals);
     if (engine->arena)
         device->release(device, engine->arena);
+    engine_free(engine->teacher);
     plan_free(&engine->plan);
     free(engine->targets);
     free(engine);
@@ -262,11 +289,12 @@ bool engine_set_step(Engine *engine, const StepSettings *step, Error *error) {
 }
 
 bool engine_run(Engine *engine, Error *error) {
-    return engine->device->run(engine->program, NULL, error);
+    return engine_profile(engine, NULL, error);
 }
 
 bool engine_profile(Engine *engine, double *seconds, Error *error) {
-    return engine->device->run(engine->program, seconds, error);
+    return (!engine->teacher || engine->device->run(engine->teacher->program, NULL, error)) &&
+           engine->device->run(engine->program, seconds, error);
 }
 
 const Graph *engine_graph(const Engine *engine) {

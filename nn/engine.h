@@ -38,6 +38,9 @@ typedef struct {
     LossSettings loss;
     Optimizer optimizer;
     int most_targets;
+    // NULL for none. Each run first runs it on the same pixels. It has the same `Heads`, and outlives the engine.
+    const Model *teacher;
+    DistillSettings distill;
 
     // Explaining: indices of tensors in the model's graph.
     const int *watched;

@@ -49,6 +49,22 @@ static void add_detection(Plan *plan, const EngineOptions *options) {
     graph_insert_node(graph, graph->node_count, node);
 }
 
+static void add_distillation(Plan *plan, Type precision) {
+    Graph *graph = &plan->graph;
+    for (int level = 0; level < graph->heads.level_count; level++) {
+        int head = graph->outputs[level], sum = graph_add_tensor(graph, graph->tensors[head].shape, precision);
+        Node distill = {.kind = OP_DISTILL,
+                        .name = "distill",
+                        .attributes = {.level = level},
+                        .input_count = 2,
+                        .output_count = 1,
+                        .inputs = {[DISTILL_HEAD] = head, [DISTILL_GRADIENT] = plan->seeds[level]},
+                        .outputs = {sum}};
+        graph_insert_node(graph, graph->node_count, distill);
+        plan->seeds[level] = sum;
+    }
+}
+
 static void add_training(Plan *plan, const EngineOptions *options) {
     Graph *graph = &plan->graph;
     plan->targets = add_host_bytes(graph, sizeof(TargetList) + sizeof(Target) * options->most_targets);
@@ -59,6 +75,9 @@ static void add_training(Plan *plan, const EngineOptions *options) {
     for (int level = 0; level < graph->heads.level_count; level++)
         loss.outputs[loss.output_count++] = plan->seeds[level];
     graph_insert_node(graph, graph->node_count, loss);
+    plan->context.distill = options->distill;
+    if (options->teacher)
+        add_distillation(plan, options->precision);
     differentiate(graph, options->precision, true, plan->seeds, NULL, 0, NULL);
     Node optimize = {
         .kind = OP_OPTIMIZE, .name = "optimize", .backward = true, .input_count = 1, .inputs = {plan->step}};

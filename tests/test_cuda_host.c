@@ -59,12 +59,10 @@ static void selftest_in_f16(void **state) {
     check_selftest(TYPE_F16, 75, 3);
 }
 
-static void check_against_cpu(Device *card, const Model *model, Purpose purpose, bool long_running) {
+static void check_options_against_cpu(Device *card, const Model *model, EngineOptions options) {
     Error error;
     Device *cpu = cpu_open(1, NULL, &error);
     assert_non_null(cpu);
-    EngineOptions options = selftest_options(purpose, TYPE_F32);
-    options.long_running = long_running;
     Readings actual = {0}, expected = {0};
     require(readings_take(card, model, &options, &actual, &error) &&
                 readings_take(cpu, model, &options, &expected, &error) &&
@@ -73,6 +71,27 @@ static void check_against_cpu(Device *card, const Model *model, Purpose purpose,
     readings_free(&actual);
     readings_free(&expected);
     cpu->close(cpu);
+}
+
+static void check_against_cpu(Device *card, const Model *model, Purpose purpose, bool long_running) {
+    EngineOptions options = selftest_options(purpose, TYPE_F32);
+    options.long_running = long_running;
+    check_options_against_cpu(card, model, options);
+}
+
+static void a_student_learns_from_its_teacher_as_on_the_cpu(void **state) {
+    (void)state;
+    Device *card = open_card(90, 2, "selftest");
+    Model *student = pruned_model(), *teacher = model_copy(student);
+    for (size_t i = 0; i < teacher->graph.value_count; i++)
+        teacher->values[i] *= 0.5f;
+    EngineOptions options = selftest_options(PURPOSE_TRAIN, TYPE_F32);
+    options.teacher = teacher;
+    options.distill = (DistillSettings){1, 2, 3};
+    check_options_against_cpu(card, student, options);
+    model_free(student);
+    model_free(teacher);
+    close_card(card);
 }
 
 // Without a lag, the plan reuses a weight gradient's inputs at once, so the main stream must often wait for it.
@@ -233,6 +252,7 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(selftest_in_bf16),
         cmocka_unit_test(selftest_in_f16),
         cmocka_unit_test(a_pruned_model_trains_and_detects_as_on_the_cpu),
+        cmocka_unit_test(a_student_learns_from_its_teacher_as_on_the_cpu),
         cmocka_unit_test(pictures_stay_right_as_the_ring_grows_and_wraps),
         cmocka_unit_test(the_fastest_methods_are_found_once),
         cmocka_unit_test(a_damaged_cache_costs_only_a_search),

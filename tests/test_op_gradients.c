@@ -237,12 +237,33 @@ static void loss(void **state) {
     }
 }
 
+static double distillation_loss(Probe *probe) {
+    return reference_distill_holding(&probe->trial.context, &probe->trial.call, probe->held[0]);
+}
+
+static void distillation(void **state) {
+    (void)state;
+    static const Case entries[] = {{"", {2, 32, 64, 2}, {.level = 1}, .options = PADDED | LOSS_SCALED},
+                                   {"", {2, 64, 32, 3}, {.level = 2}, .options = SPARSE}};
+    for (int i = 0; i < COUNT_OF(entries); i++) {
+        Probe probe = probe_of(OP_DISTILL, prepare_distill, entries[i], 0);
+        Call *call = &probe.trial.call;
+        call->inputs[DISTILL_GRADIENT] = trial_input(&probe.scratch, call->outputs[0].shape, TYPE_F64, 0);
+        probe.held[0] = copy_of(&probe, call->inputs[DISTILL_HEAD]);
+        probe.objective = distillation_loss;
+        distillation_loss(&probe);
+        assert_true(assert_gradient(&probe, call->inputs[DISTILL_HEAD], copy_of(&probe, call->outputs[0])) > 10);
+        probe_free(&probe);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(convolution), cmocka_unit_test(batch_normalisation),
-        cmocka_unit_test(activations), cmocka_unit_test(max_pooling),
-        cmocka_unit_test(upsampling),  cmocka_unit_test(loss),
-        cmocka_unit_test(summaries),   cmocka_unit_test(sampling),
+        cmocka_unit_test(convolution),  cmocka_unit_test(batch_normalisation),
+        cmocka_unit_test(activations),  cmocka_unit_test(max_pooling),
+        cmocka_unit_test(upsampling),   cmocka_unit_test(loss),
+        cmocka_unit_test(summaries),    cmocka_unit_test(sampling),
+        cmocka_unit_test(distillation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,10 +13,14 @@ static unsigned sign(unsigned signature, const void *bytes, size_t size) {
     return (unsigned)crc32_z(signature, bytes, size);
 }
 
-unsigned checkpoint_signature(const Recipe *recipe, const Subset *training) {
+unsigned checkpoint_signature(const Recipe *recipe, const Subset *training, const Model *teacher) {
     char *text = recipe_print(recipe);
     unsigned signature = sign(0, text, strlen(text));
     free(text);
+    if (teacher) {
+        signature = sign(signature, teacher->cfg, strlen(teacher->cfg));
+        signature = sign(signature, teacher->values, teacher->graph.value_count * sizeof *teacher->values);
+    }
     for (int i = 0; i < training->count; i++) {
         const Sample *sample = &training->dataset->samples[training->indices[i]];
         signature = sign(signature, sample->name, strlen(sample->name));
@@ -56,8 +60,8 @@ bool checkpoint_open(Checkpoint *checkpoint, const char *path, unsigned signatur
     char *rest;
     if (strtoul(checkpoint->extras.state, &rest, 10) != signature)
         return FAIL(error,
-                    "%s: was trained on other images or labels, or with another recipe or command, so it cannot be "
-                    "resumed; 'espalier finetune' can start a new run from it",
+                    "%s: was trained on other images or labels, or with another recipe, --teacher or command, so it "
+                    "cannot be resumed; 'espalier finetune' can start a new run from it",
                     path);
     checkpoint->totals.loss_scale = strtof(rest, &rest);
     checkpoint->totals.good_steps = (int)strtol(rest, &rest, 10);

@@ -5,8 +5,8 @@
 #include "train/history.h"
 #include "train/recipe.h"
 
-// Stands for the recipe and the training data, so that a run never goes on with others.
-unsigned checkpoint_signature(const Recipe *recipe, const Subset *training);
+// Stands for the recipe, the training data and the teacher (or NULL), so that a run never goes on with others.
+unsigned checkpoint_signature(const Recipe *recipe, const Subset *training, const Model *teacher);
 
 // `model` holds the engine's average.
 bool checkpoint_save(const Model *model, Engine *engine, Optimizer optimizer, unsigned signature,

@@ -30,6 +30,7 @@ typedef struct {
 
     float box_gain, object_gain, class_gain, anchor_ratio; // for three levels, 640 pixels and 80 classes
     float balance[MOST_LEVELS];
+    DistillSettings distill; // counts only with a teacher
 
     Augmentation augmentation;
     float plain_share; // of the epochs, at the end, without mosaic and mixup

@@ -9,6 +9,7 @@
 #include "prune/prune.h"
 #include "train/freeze.h"
 #include "train/stepper.h"
+#include "train/teacher.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -97,6 +98,8 @@ static bool open_data(Run *run, const RunRequest *request, const Model *source, 
     run->dataset = dataset_open(request->data, &(DatasetOptions){.decode_images = true}, error);
     if (!run->dataset || !check_outputs(run->dataset, request, error))
         return false;
+    if (run->teacher && !(source && source->split))
+        source = run->teacher;
     if (source && source->split && split_restore(run->dataset, source->split))
         *record = text_copy(source->split);
     else if (!split_complete(run->dataset, (uint64_t)request->recipe.seed, record, error))
@@ -139,9 +142,11 @@ static bool build_model(Run *run, const RunRequest *request, Cfg *cfg, const Mod
     if (!run->model)
         return false;
     model_initialize(run->model, (uint64_t)request->recipe.seed);
-    if (!source || !model_transfer(run->model, source, request->weights, error))
-        return !source;
-    if (!request->cfg || source->graph.heads.class_count == run->dataset->class_count)
+    if (source && !model_transfer(run->model, source, request->weights, error))
+        return false;
+    if (run->teacher)
+        take_anchors(&run->model->graph.heads, &run->teacher->graph.heads, request->teacher);
+    else if (source && (!request->cfg || source->graph.heads.class_count == run->dataset->class_count))
         take_anchors(&run->model->graph.heads, &source->graph.heads, request->weights);
     return true;
 }
@@ -175,6 +180,13 @@ static bool check_same_cfg(const Run *run, const RunRequest *request, Cfg *cfg, 
                         request->folder);
 }
 
+static bool open_teacher(Run *run, const RunRequest *request, Error *error) {
+    if (!request->teacher)
+        return true;
+    run->workshop.teacher = run->teacher = model_read(request->teacher, error);
+    return run->teacher != NULL;
+}
+
 // The small inputs come first, so that a slip in them shows before every image is decoded.
 static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     char *checkpoint = path_join(request->folder, request->outputs[0]), *record = NULL;
@@ -182,7 +194,8 @@ static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     Cfg *cfg = request->cfg ? model_read_cfg(request->cfg, request->width, error) : NULL;
     bool ok = cfg || !request->cfg;
     Model *source = ok && weights ? model_read(weights, error) : NULL;
-    ok = ok && (source || !weights) && open_data(run, request, source, &record, error);
+    ok = ok && (source || !weights) && open_teacher(run, request, error) &&
+         open_data(run, request, source, &record, error);
     if (ok && source && (request->resume || !cfg))
         ok = continue_model(run, request, source, error) && (!cfg || check_same_cfg(run, request, cfg, error));
     else if (ok)
@@ -224,7 +237,7 @@ static bool check_recipe(Run *run, const RunRequest *request, Error *error) {
     const Recipe *recipe = &run->recipe;
     int images;
     if (!model_check_size(run->model, recipe->size, error) || !freeze_layers(run->model, recipe->freeze, error) ||
-        !stepper_plan(run->workshop.device, run->workshop.precision, run->model, recipe, &images, error))
+        !stepper_plan(run->workshop.device, run->workshop.precision, run->model, run->teacher, recipe, &images, error))
         return false;
     if (recipe->sparsity != SPARSITY_AUTO && !request->prunes)
         return true;
@@ -258,10 +271,11 @@ static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     Heads *heads = &run->model->graph.heads;
     int count = heads->level_count * heads->anchor_count;
     char *text = recipe_print(recipe), *plot = path_join(run->folder, ANCHORS_FILE);
-    bool ok = anchors_choose(recipe->anchors, training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
+    AnchorPolicy policy = run->teacher && recipe->anchors == ANCHORS_AUTO ? ANCHORS_KEEP : recipe->anchors;
+    bool ok = anchors_choose(policy, training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
                              heads->anchors, count, error) &&
-              lock_folder(run, error) && claim_outputs(request, request->overwrite, error) &&
-              write_text(run, RECIPE_FILE, text, error) &&
+              (!run->teacher || teacher_check(run->teacher, run->model, error)) && lock_folder(run, error) &&
+              claim_outputs(request, request->overwrite, error) && write_text(run, RECIPE_FILE, text, error) &&
               (!run->model->split || write_text(run, SPLIT_FILE, run->model->split, error)) &&
               anchors_plot(training, recipe->size, heads->anchors, count, plot, error);
     free(text);
@@ -284,6 +298,8 @@ void run_close(Run *run) {
         close(run->lock);
     if (run->model)
         model_free(run->model);
+    if (run->teacher)
+        model_free(run->teacher);
     free(run->workshop.training.indices);
     free(run->workshop.validation.indices);
     if (run->dataset)

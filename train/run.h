@@ -10,6 +10,7 @@ typedef struct {
     const char *cfg;     // NULL takes the architecture from `weights`
     double width;        // in place of the cfg's width_multiple, unless 0
     const char *weights; // NULL starts from scratch
+    const char *teacher; // NULL for none
     const char *data, *folder;
     Recipe recipe;
     bool resume, overwrite;
@@ -23,8 +24,9 @@ typedef struct {
 typedef struct {
     Workshop workshop; // the caller sets all but the subsets
     Dataset *dataset;
-    Model *model;  // to start from, with its anchors and the split's record
-    Recipe recipe; // with its epochs and size
+    Model *model;   // to start from, with its anchors and the split's record
+    Model *teacher; // the request's, which the workshop borrows
+    Recipe recipe;  // with its epochs and size
     const char *folder;
     int lock; // a descriptor, or 0
 } Run;

@@ -2,11 +2,13 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "train/teacher.h"
 
 // Validation and the kernels' own scratch memory need the rest.
 static const double USABLE_SHARE = 0.85;
 
-static EngineOptions engine_options(Type precision, const Model *model, const Recipe *recipe, int images, int size) {
+static EngineOptions engine_options(Type precision, const Model *model, const Model *teacher, const Recipe *recipe,
+                                    int images, int size) {
     return (EngineOptions){.purpose = PURPOSE_TRAIN,
                            .batch = images,
                            .height = size,
@@ -14,15 +16,20 @@ static EngineOptions engine_options(Type precision, const Model *model, const Re
                            .precision = precision,
                            .loss = recipe_loss(recipe, &model->graph.heads, size),
                            .optimizer = recipe->optimizer,
-                           .most_targets = 1};
+                           .most_targets = 1,
+                           .teacher = teacher,
+                           .distill = recipe->distill};
 }
 
-bool stepper_plan(Device *device, Type precision, const Model *model, const Recipe *recipe, int *images, Error *error) {
+bool stepper_plan(Device *device, Type precision, const Model *model, const Model *teacher, const Recipe *recipe,
+                  int *images, Error *error) {
+    if (teacher && !teacher_check(teacher, model, error))
+        return false;
     size_t room = (size_t)(USABLE_SHARE * (double)device->free_bytes(device)), bytes = 0;
     for (*images = recipe->batch; *images > 0; (*images)--) {
         if (recipe->batch % *images)
             continue;
-        EngineOptions options = engine_options(precision, model, recipe, *images, recipe->size);
+        EngineOptions options = engine_options(precision, model, teacher, recipe, *images, recipe->size);
         if (!engine_measure(device, model, &options, &bytes, error))
             return false;
         if (bytes <= room)
@@ -31,7 +38,7 @@ bool stepper_plan(Device *device, Type precision, const Model *model, const Reci
     size_t needed = bytes;
     int stride = graph_largest_stride(&model->graph);
     for (int size = recipe->size - stride; size > 0; size -= stride) {
-        EngineOptions options = engine_options(precision, model, recipe, 1, size);
+        EngineOptions options = engine_options(precision, model, teacher, recipe, 1, size);
         if (!engine_measure(device, model, &options, &bytes, error))
             return false;
         if (bytes <= room)
@@ -43,17 +50,17 @@ bool stepper_plan(Device *device, Type precision, const Model *model, const Reci
                 bytes >> 20, device->name, room >> 20);
 }
 
-bool stepper_open(Stepper *stepper, Device *device, Type precision, const Model *model, const Recipe *recipe,
-                  int most_targets, Error *error) {
+bool stepper_open(Stepper *stepper, Device *device, Type precision, const Model *model, const Model *teacher,
+                  const Recipe *recipe, int most_targets, Error *error) {
     *stepper = (Stepper){.size = recipe->size};
-    if (!stepper_plan(device, precision, model, recipe, &stepper->images, error))
+    if (!stepper_plan(device, precision, model, teacher, recipe, &stepper->images, error))
         return false;
     stepper->parts = recipe->batch / stepper->images;
     if (stepper->parts > 1)
         log_note(
             "a batch of %d does not fit in memory, so it runs in %d parts of %d; batch norm sees one part at a time",
             recipe->batch, stepper->parts, stepper->images);
-    EngineOptions options = engine_options(precision, model, recipe, stepper->images, recipe->size);
+    EngineOptions options = engine_options(precision, model, teacher, recipe, stepper->images, recipe->size);
     options.most_targets = GREATER(most_targets, 1);
     stepper->targets = NEW(Target, options.most_targets);
     stepper->engine = engine_create(device, model, &options, error);

@@ -10,11 +10,13 @@ typedef struct {
 } Stepper;
 
 // The most images, dividing the recipe's batch, that fit at a time. Fails, naming a size that would fit, if none does.
-bool stepper_plan(Device *device, Type precision, const Model *model, const Recipe *recipe, int *images, Error *error);
+// Fails too if the teacher, which may be NULL, does not suit the model.
+bool stepper_plan(Device *device, Type precision, const Model *model, const Model *teacher, const Recipe *recipe,
+                  int *images, Error *error);
 
-// `most_targets` is for a whole batch. The model must outlive the stepper.
-bool stepper_open(Stepper *stepper, Device *device, Type precision, const Model *model, const Recipe *recipe,
-                  int most_targets, Error *error);
+// `most_targets` is for a whole batch. Both models must outlive the stepper.
+bool stepper_open(Stepper *stepper, Device *device, Type precision, const Model *model, const Model *teacher,
+                  const Recipe *recipe, int most_targets, Error *error);
 void stepper_close(Stepper *stepper); // safe on a zeroed one
 
 // Does not wait for the device.

@@ -79,7 +79,7 @@ static bool open_tools(Trainer *trainer, Error *error) {
     trainer->meter.batches = trainer->schedule.batches;
     trainer->meter.first_epoch = trainer->history.count;
     if (!freeze_layers(model, recipe->freeze, error) ||
-        !stepper_open(&trainer->stepper, workshop->device, workshop->precision, model, recipe,
+        !stepper_open(&trainer->stepper, workshop->device, workshop->precision, model, workshop->teacher, recipe,
                       loader_most_targets(trainer->loader, &recipe->augmentation), error))
         return false;
     if (recipe->sparsity != 0)
@@ -290,7 +290,7 @@ bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, c
                        .last_path = path_join(folder, LAST_FILE),
                        .log_path = path_join(folder, LOG_FILE),
                        .picture_path = path_join(folder, BATCHES_FILE),
-                       .signature = checkpoint_signature(recipe, &workshop->training),
+                       .signature = checkpoint_signature(recipe, &workshop->training, workshop->teacher),
                        .meter = {.stage = stage, .epochs = recipe->epochs, .batch = recipe->batch}};
     bool ok = folder_create(folder, error) &&
               (file_exists(trainer.last_path) ? resume(&trainer, error) : begin(&trainer, start, error)) &&

@@ -21,6 +21,7 @@ typedef struct {
     // Short epochs are not all saved: checkpoints lie this many times their own duration apart. 0 saves every epoch.
     int save_spacing;
     Subset training, validation;
+    const Model *teacher; // to distil from, or NULL; borrowed
 } Workshop;
 
 EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size);

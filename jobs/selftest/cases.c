@@ -159,6 +159,16 @@ static const Case losses[] = {
     {"many targets", {5, 160, 160, 2}, .count = 700},
 };
 
+static const Case lessons[] = {
+    {"80 classes", {2, 64, 96, 80}, .attributes = {.level = 1}},
+    {"one class", {3, 96, 160, 1}, .attributes = {.level = 0}},
+    {"one cell", {1, 32, 32, 2}, .attributes = {.level = 2}},
+    {"little to trust", {2, 64, 96, 3}, .attributes = {.level = 1}, .options = SPARSE},
+    {"padded heads, loss scale", {2, 96, 64, 2}, .attributes = {.level = 0}, .options = PADDED | LOSS_SCALED},
+    {"saturated", {1, 64, 96, 4}, .attributes = {.level = 0}, .options = SATURATED},
+    {"four levels", {2, 128, 192, 2}, .attributes = {.level = 3}},
+};
+
 // There are `channels` gammas, and that many weights for each row. The count is of the good steps so far.
 static const Case steps[] = {
     {"SGD", {1, 1, 7, 48}, .options = 0},
@@ -229,6 +239,7 @@ static const Family families[] = {
     {"sample", OP_SAMPLE, prepare_sample, {CASES(samples)}},
     {"sample_gradient", OP_SAMPLE_GRADIENT, prepare_sample_gradient, {CASES(samples)}},
     {"loss", OP_LOSS, prepare_loss, {CASES(losses)}},
+    {"distill", OP_DISTILL, prepare_distill, {CASES(lessons)}},
     {"optimize", OP_OPTIMIZE, prepare_optimize, {CASES(steps)}},
     {"detect", OP_DETECT, prepare_detect, {CASES(detections)}},
     {"compose", OP_KIND_COUNT, NULL, {CASES(compositions)}},

@@ -1,10 +1,10 @@
-// Operands for the loss and for detection.
+// Operands for the loss, distillation and detection.
 #include "base/memory.h"
 #include "jobs/selftest/cases.h"
 #include "nn/backend/reference/reference.h"
 
 // An input whose sides are multiples of 64 gets a fourth level, and two anchors for each.
-static void add_heads(Trial *trial, const Case *entry, double spread) {
+static void describe_heads(Trial *trial, const Case *entry) {
     bool deep = entry->shape.height % 64 == 0 && entry->shape.width % 64 == 0;
     Heads *heads = &trial->context.heads;
     *heads = (Heads){deep ? 4 : 3,
@@ -12,23 +12,37 @@ static void add_heads(Trial *trial, const Case *entry, double spread) {
                      entry->shape.channels,
                      {8, 16, 32, 64},
                      {6, 8, 10, 20, 21, 14, 18, 36, 37, 27, 35, 70, 68, 54, 80, 100, 150, 120}};
-    int channels = heads->anchor_count * (BOX_FIELDS + heads->class_count) + (entry->options & PADDED ? 9 : 0);
-    for (int level = 0; level < heads->level_count; level++) {
-        int stride = heads->strides[level];
-        Shape shape = {entry->shape.batch, entry->shape.height / stride, entry->shape.width / stride, channels};
-        trial_input(trial, trial_widen(trial, shape), trial->precision == TYPE_F64 ? TYPE_F64 : TYPE_F32, spread);
-    }
 }
 
+static View add_head(Trial *trial, const Case *entry, int level, double spread) {
+    const Heads *heads = &trial->context.heads;
+    int channels = heads->anchor_count * (BOX_FIELDS + heads->class_count) + (entry->options & PADDED ? 9 : 0);
+    int stride = heads->strides[level];
+    Shape shape = {entry->shape.batch, entry->shape.height / stride, entry->shape.width / stride, channels};
+    return trial_input(trial, trial_widen(trial, shape), trial->precision == TYPE_F64 ? TYPE_F64 : TYPE_F32, spread);
+}
+
+static void add_heads(Trial *trial, const Case *entry, double spread) {
+    describe_heads(trial, entry);
+    for (int level = 0; level < trial->context.heads.level_count; level++)
+        add_head(trial, entry, level, spread);
+}
+
+typedef double Draw(Random *random, const Case *entry, bool objectness);
+
 // Gives each objectness and class logit a value from `draw`.
-static void set_scores(Trial *trial, const Case *entry, double (*draw)(Random *, const Case *, bool objectness)) {
+static void set_head_scores(Trial *trial, const Case *entry, View head, Draw *draw) {
     const Heads *heads = &trial->context.heads;
     int fields = BOX_FIELDS + heads->class_count;
-    for (const View *head = trial->call.inputs; head < trial->call.inputs + heads->level_count; head++)
-        for (size_t row = 0; row < shape_rows(head->shape); row++)
-            for (int channel = 0; channel < heads->anchor_count * fields; channel++)
-                if (channel % fields >= BOX_FIELDS - 1)
-                    view_set(*head, row, channel, draw(&trial->random, entry, channel % fields == BOX_FIELDS - 1));
+    for (size_t row = 0; row < shape_rows(head.shape); row++)
+        for (int channel = 0; channel < heads->anchor_count * fields; channel++)
+            if (channel % fields >= BOX_FIELDS - 1)
+                view_set(head, row, channel, draw(&trial->random, entry, channel % fields == BOX_FIELDS - 1));
+}
+
+static void set_scores(Trial *trial, const Case *entry, Draw *draw) {
+    for (int level = 0; level < trial->context.heads.level_count; level++)
+        set_head_scores(trial, entry, trial->call.inputs[level], draw);
 }
 
 static double loss_score(Random *random, const Case *entry, bool objectness) {
@@ -60,21 +74,46 @@ static void add_targets(Trial *trial, const Case *entry) {
     }
 }
 
+static void set_loss(Trial *trial, const Case *entry) {
+    Context *context = &trial->context;
+    context->loss = (LossSettings){0.05f, 0.7f, 0.3f, {4, 1, 0.4f, 0.1f}, 4};
+    context->totals = trial_memory(trial, sizeof(Totals));
+    *context->totals =
+        (Totals){{0.02, 0.03, 0.01}, .batches = 2, .loss_scale = entry->options & LOSS_SCALED ? 1024 : 1};
+}
+
+static void add_head_gradient(Trial *trial, Shape shape) {
+    trial_output(trial, shape, trial->precision)->tolerance = fmax(tolerance_of(trial->precision), 1e-4);
+}
+
 void prepare_loss(Trial *trial, const Case *entry) {
     Context *context = &trial->context;
     add_heads(trial, entry, 2);
     set_scores(trial, entry, loss_score);
     add_targets(trial, entry);
-    context->loss = (LossSettings){0.05f, 0.7f, 0.3f, {4, 1, 0.4f, 0.1f}, 4};
-    context->totals = trial_memory(trial, sizeof(Totals));
-    *context->totals =
-        (Totals){{0.02, 0.03, 0.01}, .batches = 2, .loss_scale = entry->options & LOSS_SCALED ? 1024 : 1};
+    set_loss(trial, entry);
     static const char *const terms[] = {"the box loss", "the object loss", "the class loss"};
     for (int i = 0; i < COUNT_OF(terms); i++)
         trial_check(trial, terms[i], view_of_array(&context->totals->losses[i], 1, TYPE_F64));
     for (int level = 0; level < context->heads.level_count; level++)
-        trial_output(trial, trial->call.inputs[level].shape, trial->precision)->tolerance =
-            fmax(tolerance_of(trial->precision), 1e-4);
+        add_head_gradient(trial, trial->call.inputs[level].shape);
+}
+
+static double teacher_score(Random *random, const Case *entry, bool objectness) {
+    return entry->options & SPARSE && objectness ? random_uniform(random, -7, -3.5)
+                                                 : loss_score(random, entry, objectness);
+}
+
+// The label loss's gradient is small, so that it hides no fault in what is added to it.
+void prepare_distill(Trial *trial, const Case *entry) {
+    describe_heads(trial, entry);
+    set_loss(trial, entry);
+    trial->context.distill = (DistillSettings){5, 0.6f, 1.5f};
+    View head = add_head(trial, entry, entry->attributes.level, 2);
+    trial_input(trial, head.shape, trial->precision, 1e-3 * trial->context.totals->loss_scale);
+    set_head_scores(trial, entry, head, loss_score);
+    set_head_scores(trial, entry, add_head(trial, entry, entry->attributes.level, 2), teacher_score);
+    add_head_gradient(trial, head.shape);
 }
 
 // Few distinct logits, so that two scores are either equal or further apart than rounding can move them.

@@ -32,6 +32,7 @@ typedef struct {
     Totals *totals;
     Heads heads;
     LossSettings loss;
+    DistillSettings distill;
     DetectSettings detect;
     bool long_running; // worth seconds of tuning
 } Context;

@@ -69,6 +69,10 @@ typedef enum {
     // The gradient is of (box + object + class) * batch * totals->loss_scale; the three terms are added to `totals`.
     OP_LOSS,
 
+    // (head: f32, gradient, teacher's head: f32) -> gradient + that of the distillation loss (nn/math/distill.h) at
+    // `level`, times batch * totals->loss_scale. The engine adds the last input, which is the teacher's own memory.
+    OP_DISTILL,
+
     // (step: a StepSettings) -> nothing. Accumulates gradients and updates the stores: see nn/math/optimizer.h.
     OP_OPTIMIZE,
 
@@ -97,8 +101,10 @@ typedef struct {
     bool rows, columns, mean;
     bool batch_statistics;
     float epsilon, momentum;
+    int level;
 } Attributes;
 
 enum { MOST_OPERANDS = 8, MOST_PARAMETERS = 4, MOST_SUMMED_GRADIENTS = 3 };
 enum { CONV_WEIGHT, CONV_BIAS };
+enum { DISTILL_HEAD, DISTILL_GRADIENT, DISTILL_TEACHER };
 enum { NORM_GAMMA, NORM_BETA, NORM_MEAN, NORM_VARIANCE };

@@ -21,6 +21,11 @@ typedef struct {
     float anchor_ratio;
 } LossSettings;
 
+// Factors on the label loss's gains, for the terms that draw a student towards its teacher.
+typedef struct {
+    float box, object, classes;
+} DistillSettings;
+
 // Followed in memory by `count` Targets, ordered by image.
 typedef struct {
     int count;

@@ -28,6 +28,7 @@ static const Op *const ops[OP_KIND_COUNT] = {
     [OP_SAMPLE] = &op_sample,
     [OP_SAMPLE_GRADIENT] = NAMED("sample gradient"),
     [OP_LOSS] = NAMED("loss"),
+    [OP_DISTILL] = NAMED("distill"),
     [OP_OPTIMIZE] = NAMED("optimize"),
     [OP_DETECT] = NAMED("detect"),
 };

@@ -34,6 +34,7 @@ typedef struct {
 extern const Kernel kernel_pixels, kernel_normalize, kernel_normalize_gradient, kernel_add, kernel_maxpool,
     kernel_maxpool_gradient, kernel_upsample, kernel_upsample_gradient, kernel_loss, kernel_optimize, kernel_detect;
 extern const Kernel kernel_reduce, kernel_broadcast, kernel_sample, kernel_sample_gradient;
+extern const Kernel kernel_distill;
 
 // The parts of OP_CONV and OP_CONV_WEIGHT_GRADIENT that concern the bias.
 extern const Kernel kernel_bias, kernel_bias_gradient;

@@ -20,6 +20,7 @@ static const Kernel *const kernels[OP_KIND_COUNT] = {
     [OP_SAMPLE] = &kernel_sample,
     [OP_SAMPLE_GRADIENT] = &kernel_sample_gradient,
     [OP_LOSS] = &kernel_loss,
+    [OP_DISTILL] = &kernel_distill,
     [OP_OPTIMIZE] = &kernel_optimize,
     [OP_DETECT] = &kernel_detect,
 };

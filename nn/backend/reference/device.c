@@ -35,6 +35,7 @@ void reference_call(const Context *context, const Call *call) {
         [OP_SAMPLE] = reference_sample,
         [OP_SAMPLE_GRADIENT] = reference_sample_gradient,
         [OP_LOSS] = reference_loss,
+        [OP_DISTILL] = reference_distill,
         [OP_OPTIMIZE] = reference_optimize,
         [OP_DETECT] = reference_detect,
     };

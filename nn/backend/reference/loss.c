@@ -1,4 +1,4 @@
-// The YOLOv5 loss. The box term is differentiated by dual numbers, so no derivative of it is written by hand.
+// The YOLOv5 loss, and distillation. The box term is differentiated by dual numbers, not by hand.
 #include "base/memory.h"
 #include "nn/backend/reference/reference.h"
 
@@ -150,16 +150,21 @@ static void add_cross_entropy(Level *level, int term, double weight, size_t row,
     level->gradient[row * level->head.shape.channels + channel] += weight * (logistic(logit) - target);
 }
 
-static void add_match(Level *level, const Match *match, int match_count) {
-    const Context *context = level->context;
+// Returns the CIoU that carries no gradient.
+static double add_box(Level *level, const Match *match, double weight) {
     size_t first = match->row * level->head.shape.channels + match->first_channel;
     Fit held = fit_of(level->held, match);
     Dual score = ciou(fit_of(level->head, match), held.alpha);
-    double weight = (double)context->loss.box_gain / match_count;
-    context->totals->losses[TERM_BOX] += weight * (1 - score.value);
+    level->context->totals->losses[TERM_BOX] += weight * (1 - score.value);
     for (int i = 0; i < BOX_LOGITS; i++)
         level->gradient[first + i] -= weight * score.slopes[i];
-    level->object_targets[first + OBJECTNESS] = fmax(ciou(held, held.alpha).value, 0);
+    return ciou(held, held.alpha).value;
+}
+
+static void add_match(Level *level, const Match *match, int match_count) {
+    const Context *context = level->context;
+    level->object_targets[match->row * level->head.shape.channels + match->first_channel + OBJECTNESS] =
+        fmax(add_box(level, match, (double)context->loss.box_gain / match_count), 0);
 
     int classes = context->heads.class_count;
     for (int i = 0; classes > 1 && i < classes; i++)
@@ -201,4 +206,63 @@ void reference_loss_holding(const Context *context, const Call *call, const View
 
 void reference_loss(const Context *context, const Call *call) {
     reference_loss_holding(context, call, call->inputs);
+}
+
+static double trust_in(View teacher, size_t row, int first_channel) {
+    return fmax(logistic(view_get(teacher, row, first_channel + OBJECTNESS)) - 0.01, 0);
+}
+
+// The teacher's box in this slot, as if it were a label.
+static Match taught_match(const Heads *heads, int level, View teacher, size_t row, int anchor) {
+    Match match = {.row = row, .first_channel = anchor * (BOX_FIELDS + heads->class_count)};
+    for (int axis = 0; axis < 2; axis++) {
+        match.anchor[axis] =
+            heads->anchors[(level * heads->anchor_count + anchor) * 2 + axis] / (double)heads->strides[level];
+        match.centre[axis] = doubled_sigmoid(teacher, &match, axis).value - 0.5;
+        match.size[axis] = squared(doubled_sigmoid(teacher, &match, 2 + axis)).value * match.anchor[axis];
+    }
+    return match;
+}
+
+static void add_lesson(Level *level, const Call *call, const Match *match, double share) {
+    const Context *context = level->context;
+    View teacher = call->inputs[DISTILL_TEACHER];
+    int classes = context->heads.class_count, object = match->first_channel + OBJECTNESS;
+    double slots = (double)shape_rows(teacher.shape) * context->heads.anchor_count;
+    double object_gain = (double)context->loss.object_gain * context->loss.balance[call->attributes.level];
+    add_cross_entropy(level, TERM_OBJECT, context->distill.object * object_gain / slots, match->row, object,
+                      logistic(view_get(teacher, match->row, object)));
+    add_box(level, match, share * context->distill.box * context->loss.box_gain);
+    for (int channel = object + 1; classes > 1 && channel <= object + classes; channel++)
+        add_cross_entropy(level, TERM_CLASS, share * context->distill.classes * context->loss.class_gain / classes,
+                          match->row, channel, logistic(view_get(teacher, match->row, channel)));
+}
+
+double reference_distill_holding(const Context *context, const Call *call, View held) {
+    const Heads *heads = &context->heads;
+    View head = call->inputs[DISTILL_HEAD], teacher = call->inputs[DISTILL_TEACHER];
+    Totals totals = {0};
+    Context own = *context;
+    own.totals = &totals;
+    Level level = {&own, head, held, NEW(double, shape_count(head.shape)), NULL};
+    double trust = 0, scale = head.shape.batch * (double)context->totals->loss_scale;
+    for (size_t row = 0; row < shape_rows(head.shape); row++)
+        for (int anchor = 0; anchor < heads->anchor_count; anchor++)
+            trust += trust_in(teacher, row, anchor * (BOX_FIELDS + heads->class_count));
+    for (size_t row = 0; row < shape_rows(head.shape); row++)
+        for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
+            Match match = taught_match(heads, call->attributes.level, teacher, row, anchor);
+            add_lesson(&level, call, &match, trust_in(teacher, row, match.first_channel) / fmax(trust, 1));
+        }
+    double *sum = view_read(call->inputs[DISTILL_GRADIENT]);
+    for (size_t i = 0; i < shape_count(head.shape); i++)
+        sum[i] += scale * level.gradient[i];
+    view_write(call->outputs[0], sum);
+    free(sum);
+    free(level.gradient);
+    return scale * (totals.losses[TERM_BOX] + totals.losses[TERM_OBJECT] + totals.losses[TERM_CLASS]);
+}
+
+void reference_distill(const Context *context, const Call *call) {
+    reference_distill_holding(context, call, call->inputs[DISTILL_HEAD]);
 }

@@ -12,7 +12,7 @@ ReferenceKernel reference_batchnorm, reference_batchnorm_gradient, reference_act
 ReferenceKernel reference_pixels, reference_add, reference_concat, reference_split;
 ReferenceKernel reference_maxpool, reference_maxpool_gradient, reference_upsample, reference_upsample_gradient;
 ReferenceKernel reference_reduce, reference_broadcast, reference_sample, reference_sample_gradient;
-ReferenceKernel reference_loss, reference_optimize, reference_detect;
+ReferenceKernel reference_loss, reference_distill, reference_optimize, reference_detect;
 
 void reference_call(const Context *context, const Call *call);
 void reference_compose(const Composition *compositions, View pixels);
@@ -20,6 +20,8 @@ void reference_compose(const Composition *compositions, View pixels);
 // OP_LOSS, with the quantities that carry no gradient (CIoU's alpha and the objectness target) worked out from `held`,
 // one head for each level. Finite differences move the call's heads and leave these.
 void reference_loss_holding(const Context *context, const Call *call, const View *held);
+// OP_DISTILL in the same way. Returns the loss whose gradient it adds.
+double reference_distill_holding(const Context *context, const Call *call, View held);
 
 double reference_activate(Activation activation, double x);
 
