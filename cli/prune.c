@@ -1,155 +1,175 @@
-#include "prune/prune.h"
-
+#include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/compute.h"
 #include "cli/outputs.h"
-#include "infer/evaluate.h"
+#include "cli/pruning.h"
+#include "jobs/sweep.h"
 #include "nn/formats/model_file.h"
 
 #include <limits.h>
-#include <math.h>
-
-// Training with sparsity leaves the gammas that it has switched off well under this.
-static const float LIVE_GAMMA = 0.1f;
+#include <string.h>
 
 typedef struct {
     const char *out, *data;
-    double ratio;
-    int size, seed;
-    bool overwrite, json;
+    GoalOptions goals;
+    int size, seed, score, rounds, multiple;
+    bool sweep, overwrite, json;
     Compute compute;
 
-    Model *models[2]; // before and after
+    Model *model;
     Dataset *dataset;
-    Scores scores[2];
-    float largest_gamma; // of those that went
+    Subset training, validation;
+    Latencies latencies;
+    Goal goal;
+    Cutter cutter;
 } Job;
 
 static bool open_inputs(Job *job, const char *path, Error *error) {
-    Model *model = job->models[0] = model_read(path, error);
+    Model *model = job->model = model_read(path, error);
     if (!model || (job->size && !model_check_size(model, job->size, error)))
         return false;
     model->size = job->size ? job->size : model->size;
-    if (!job->data)
-        return true;
-    job->dataset = dataset_open(job->data, &(DatasetOptions){0}, error);
-    if (job->dataset && model->split)
-        split_restore(job->dataset, model->split);
-    return job->dataset && compute_open(&job->compute, error);
-}
-
-static bool cut(Job *job, Error *error) {
-    const Model *model = job->models[0];
-    bool *selected = prune_select(model, job->ratio, error);
-    if (!selected)
-        return false;
-    for (size_t i = 0; i < model->graph.value_count; i++)
-        if (selected[i])
-            job->largest_gamma = fmaxf(job->largest_gamma, fabsf(model->values[i]));
-    if (job->largest_gamma > LIVE_GAMMA)
-        log_warning("channels with |gamma| up to %.2f go, and they were still in use: expect to lose accuracy until "
-                    "'espalier finetune', or first train with --sparsity",
-                    job->largest_gamma);
-    if (job->dataset) {
-        Subset samples = subset_of_split_or_all(job->dataset, SPLIT_TRAIN);
-        job->models[1] = prune_cut_calibrated(job->compute.device, job->compute.precision, model, selected, &samples,
-                                              job->seed, error);
-        free(samples.indices);
-    } else {
-        job->models[1] = prune_cut(model, selected, error);
+    if (job->data) {
+        job->dataset = dataset_open(job->data, &(DatasetOptions){0}, error);
+        if (!job->dataset)
+            return false;
+        if (model->split)
+            split_restore(job->dataset, model->split);
+        job->training = subset_of_split_or_all(job->dataset, SPLIT_TRAIN);
+        job->validation = subset_of_split_or_all(job->dataset, SPLIT_VALIDATION);
     }
-    free(selected);
-    return job->models[1];
+    if (!compute_open(&job->compute, error))
+        return false;
+    job->cutter = (Cutter){.device = job->compute.device,
+                           .precision = job->compute.precision,
+                           .training = job->data ? &job->training : NULL,
+                           .seed = (uint64_t)job->seed,
+                           .score = (ScoreKind)job->score,
+                           .multiple = job->multiple};
+    return true;
 }
 
-static bool score(Job *job, int which, Error *error) {
-    if (!job->dataset)
-        return true;
-    Subset samples = subset_of_split_or_all(job->dataset, SPLIT_VALIDATION);
-    EvaluatorOptions options = evaluator_defaults(job->models[which]->size, job->compute.precision);
-    Evaluation evaluation = {0};
-    bool ok = evaluate(job->compute.device, job->models[which], &samples, &options, &evaluation, error);
-    job->scores[which] = evaluation.all;
-    free(evaluation.classes);
-    free(samples.indices);
+static bool measure(const Job *job, Model *model, Variant *variant, Error *error) {
+    EvaluatorOptions options = evaluator_defaults(job->model->size, job->compute.precision);
+    return variant_set(variant, model, job->compute.device, job->data ? &job->validation : NULL, &options, error);
+}
+
+static bool settle_goal(Job *job, Error *error) {
+    const char *table = job->goals.latency;
+    if (table && !file_exists(table) && !output_file_prepare(table, false, job->dataset, error))
+        return false;
+    return prune_settle_goal(&job->goal, job->compute.device, job->compute.precision, job->model, table,
+                             &job->latencies, error);
+}
+
+static Model *cut_in_rounds(Job *job, Error *error) {
+    Model *model = model_copy(job->model);
+    for (int round = 0; model && round < job->rounds; round++) {
+        Goal goal = goal_of_round(&job->goal, round, job->rounds);
+        Model *cut = round + 1 < job->rounds ? cutter_cut(&job->cutter, model, &goal, error)
+                                             : cutter_reach(&job->cutter, job->model, model, &goal, error);
+        model_free(model);
+        model = cut;
+    }
+    if (model && job->cutter.largest_gamma > LIVE_GAMMA)
+        log_warning("channels that were still in use had to go: expect to lose accuracy until 'espalier finetune', or "
+                    "first train with --sparsity auto");
+    return model;
+}
+
+static bool prune(Job *job, Error *error) {
+    Variant variants[] = {{.name = "before"}, {.name = "after"}};
+    int stem = (int)strlen(job->out) - (text_ends_with(job->out, ".safetensors") ? (int)strlen(".safetensors") : 0);
+    char *cfg = text_format("%.*s.cfg", stem, job->out);
+    bool ok = output_file_prepare(job->out, job->overwrite, job->dataset, error) &&
+              output_file_prepare(cfg, job->overwrite, job->dataset, error) && settle_goal(job, error) &&
+              measure(job, model_copy(job->model), &variants[0], error) &&
+              measure(job, cut_in_rounds(job, error), &variants[1], error) &&
+              variants_time(variants, 2, job->compute.device, job->compute.precision, error) &&
+              model_write(variants[1].model, job->out, error) && architecture_write(variants[1].model, cfg, error);
+    if (ok) {
+        variants[1].path = text_copy(job->out);
+        log_note("wrote %s, and its architecture to %s", job->out, cfg);
+    }
+    if (ok && job->json)
+        print_json(json_pack("{so so si sf so so}", "file", json_text(job->out), "cfg", json_text(cfg), "size",
+                             job->model->size, "largest_gamma", (double)job->cutter.largest_gamma, "before",
+                             variant_json(&variants[0]), "after", variant_json(&variants[1])));
+    else if (ok)
+        print_variants(variants, 2);
+    variant_clear(&variants[0]);
+    variant_clear(&variants[1]);
+    free(cfg);
     return ok;
 }
 
-typedef struct {
-    const char *key, *title;
-    int decimals;
-    double values[2];
-} Row;
-
-static void print_table(const Row *rows, int count) {
-    printf("%-12s %12s %12s %9s\n", "", "before", "after", "change");
-    for (const Row *row = rows; row < rows + count; row++) {
-        printf("%-12s %12.*f %12.*f", row->title, row->decimals, row->values[0], row->decimals, row->values[1]);
-        if (text_starts_with(row->key, "map"))
-            printf(" %+9.3f\n", row->values[1] - row->values[0]);
-        else
-            printf(" %+8.1f%%\n", 100 * (row->values[1] / row->values[0] - 1));
+static void print_sweep(const Job *job, const Sweep *sweep) {
+    json_t *cuts = json_array();
+    if (!job->json)
+        printf("%8s %11s %12s %8s %7s %9s\n", "GFLOPs", "parameters", "latency, ms", "speedup", "mAP50", "mAP50-95");
+    for (const Variant *cut = sweep->variants; cut != sweep->variants + sweep->count; cut++) {
+        json_array_append_new(cuts, variant_json(cut));
+        if (!job->json)
+            printf("%8.3f %11zu %12.2f %8.2f %7.3f %9.3f\n", cut->summary.gflops, cut->summary.parameters,
+                   cut->latency_ms, sweep->variants->latency_ms / cut->latency_ms, cut->scores.map50,
+                   cut->scores.map50_95);
     }
-}
-
-static json_t *column_json(const Row *rows, int count, int which) {
-    json_t *column = json_object();
-    for (const Row *row = rows; row < rows + count; row++)
-        json_object_set_new(column, row->key,
-                            row->decimals ? json_real(row->values[which])
-                                          : json_integer((json_int_t)row->values[which]));
-    return column;
-}
-
-static void report(const Job *job) {
-    int size = job->models[0]->size;
-    Summary before = model_summary(job->models[0], size), after = model_summary(job->models[1], size);
-    Row rows[] = {
-        {"channels", "channels", 0, {before.channels, after.channels}},
-        {"parameters", "parameters", 0, {before.parameters, after.parameters}},
-        {"gflops", "GFLOPs", 3, {before.gflops, after.gflops}},
-        {"bytes", "bytes", 0, {model_file_size(job->models[0]), model_file_size(job->models[1])}},
-        {"map50", "mAP50", 3, {job->scores[0].map50, job->scores[1].map50}},
-        {"map50_95", "mAP50-95", 3, {job->scores[0].map50_95, job->scores[1].map50_95}},
-    };
-    int count = COUNT_OF(rows) - (job->dataset ? 0 : 2);
-    log_note("wrote %s", job->out);
     if (job->json)
-        print_json(json_pack("{so si sf so so}", "file", json_text(job->out), "size", size, "largest_gamma",
-                             (double)job->largest_gamma, "before", column_json(rows, count, 0), "after",
-                             column_json(rows, count, 1)));
-    else
-        print_table(rows, count);
+        print_json(json_pack("{so sO}", "file", json_text(job->out), "cuts", cuts));
+    json_decref(cuts);
+}
+
+static bool sweep(Job *job, Error *error) {
+    Sweep result = {0};
+    bool ok = output_file_prepare(job->out, job->overwrite, job->dataset, error) &&
+              sweep_run(&job->cutter, job->model, &job->validation, &result, error) &&
+              sweep_plot(&result, job->out, error);
+    if (ok) {
+        log_note("wrote %s", job->out);
+        print_sweep(job, &result);
+    }
+    sweep_free(&result);
+    return ok;
+}
+
+static bool check_usage(Parser *parser, Job *job, Error *error) {
+    if (job->sweep && !job->out)
+        job->out = "sweep.png";
+    if (!job->out)
+        return FAIL_USAGE(parser, error, "prune needs --out FILE");
+    if (job->sweep && !text_ends_with(job->out, ".png") && !text_ends_with(job->out, ".svg"))
+        return FAIL_USAGE(parser, error, "--sweep writes a plot and no model, so --out takes a .png or .svg file");
+    if (!job->data && (job->sweep || job->score == SCORE_TAYLOR))
+        return FAIL_USAGE(parser, error, "%s needs --data DATA", job->sweep ? "--sweep" : "--score taylor");
+    return goal_options_apply(parser, &job->goals, &job->goal, error);
 }
 
 static bool run(Parser *parser, Error *error) {
-    Job job = {.ratio = 0.1};
-    option_text(parser, "out", "FILE", &job.out, "the pruned model (required)");
-    option_number(parser, "ratio", &job.ratio, 0, 1, "the share of the channels to remove (default 0.1)");
-    option_text(parser, "data", "DATA", &job.data, "re-estimate batch norm statistics on it, and report mAP");
+    Job job = {.rounds = 1, .multiple = WIDTH_MULTIPLE, .goal = {.kind = GOAL_RATIO, .value = 0.1}};
+    option_text(parser, "out", "FILE", &job.out, "the pruned model; its cfg goes beside it");
+    goal_options(parser, &job.goals);
+    cut_options(parser, &job.score, &job.rounds);
+    option_integer(parser, "multiple", &job.multiple, 1, 64, "widths land on multiples of this (default: 8)");
+    option_flag(parser, "sweep", &job.sweep, "write no model, but a plot of mAP against latency over many cuts");
+    option_text(parser, "data", "DATA", &job.data, "score channels and correct statistics on it, and report mAP");
     option_integer(parser, "size", &job.size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
-    option_integer(parser, "seed", &job.seed, 0, INT_MAX, "of the images for the statistics (default 0)");
-    option_flag(parser, "overwrite", &job.overwrite, "replace the file if it exists");
+    option_integer(parser, "seed", &job.seed, 0, INT_MAX, "of the images for scores and statistics (default: 0)");
+    option_flag(parser, "overwrite", &job.overwrite, "replace the files if they exist");
     option_flag(parser, "json", &job.json, "print JSON");
     compute_options(parser, &job.compute);
-    if (!options_parse(parser, 1, 1, error))
-        return false;
-    if (!job.out)
-        return FAIL_USAGE(parser, error, "prune needs --out FILE");
-    bool ok = open_inputs(&job, parser->arguments[0], error) &&
-              output_file_prepare(job.out, job.overwrite, job.dataset, error) && score(&job, 0, error) &&
-              cut(&job, error) && score(&job, 1, error) && model_write(job.models[1], job.out, error);
-    if (ok)
-        report(&job);
-    model_free(job.models[0]);
-    model_free(job.models[1]);
+    bool ok = options_parse(parser, 1, 1, error) && check_usage(parser, &job, error) &&
+              open_inputs(&job, parser->arguments[0], error) && (job.sweep ? sweep(&job, error) : prune(&job, error));
+    model_free(job.model);
+    free(job.training.indices);
+    free(job.validation.indices);
     if (job.dataset)
         dataset_free(job.dataset);
+    latencies_free(&job.latencies);
     compute_close(&job.compute);
     return ok;
 }
 
-const Command command_prune = {"prune", "MODEL --out FILE", "remove the channels with the smallest gammas", run};
+const Command command_prune = {"prune", "MODEL --out FILE", "remove the channels that matter least", run};

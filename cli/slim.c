@@ -1,32 +1,18 @@
 #include "jobs/slim.h"
 
 #include "cli/command.h"
+#include "cli/pruning.h"
 #include "cli/training.h"
 
 static void print_table(const Slimming *slimming) {
-    Table table = slimming_table(slimming);
-    for (int row = 0; row < TABLE_ROWS; row++) {
-        printf("%-12s", table.cells[row][0]);
-        for (int column = 1; column < TABLE_COLUMNS; column++)
-            printf(" %11s", table.cells[row][column]);
-        putchar('\n');
-    }
+    print_variants(slimming->variants, VARIANT_COUNT);
     printf("\nmodel:  %s\nreport: %s\n", slimming->variants[VARIANT_PRUNED].path, slimming->report_path);
 }
 
 static json_t *describe(const Slimming *slimming) {
     json_t *result = json_object();
-    for (int kind = 0; kind < VARIANT_COUNT; kind++) {
-        const Variant *variant = &slimming->variants[kind];
-        const Scores *scores = &variant->scores;
-        json_object_set_new(result, variant->name,
-                            json_pack("{so sI si sf sI sf sf sf sf sf}", "model",
-                                      variant->path ? json_text(variant->path) : json_null(), "parameters",
-                                      (json_int_t)variant->summary.parameters, "channels", variant->summary.channels,
-                                      "gflops", variant->summary.gflops, "bytes", (json_int_t)variant->bytes,
-                                      "latency_ms", variant->latency_ms, "precision", scores->precision, "recall",
-                                      scores->recall, "map50", scores->map50, "map50_95", scores->map50_95));
-    }
+    for (int kind = 0; kind < VARIANT_COUNT; kind++)
+        json_object_set_new(result, slimming->variants[kind].name, variant_json(&slimming->variants[kind]));
     json_object_set_new(result, "report", json_text(slimming->report_path));
     return result;
 }

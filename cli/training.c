@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/models.h"
+#include "cli/pruning.h"
 
 #include <limits.h>
 #include <omp.h>
@@ -13,8 +14,9 @@ enum { UNSET = -1 };
 // What the command line says on top of the recipe.
 typedef struct {
     const char *file, *sparsity, *freeze;
-    int epochs, size, batch, seed, patience, anchors, optimizer, curve;
-    double rate, ratio;
+    int epochs, size, batch, seed, patience, anchors, optimizer, curve, score, rounds;
+    double rate, most_drop;
+    GoalOptions goals;
 } Choices;
 
 static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defaults) {
@@ -22,7 +24,8 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
         [ANCHORS_KMEANS] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: kmeans)",
         [ANCHORS_AUTO] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: auto)",
         [ANCHORS_KEEP] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep)"};
-    *choices = (Choices){NULL, NULL, NULL, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET};
+    *choices = (Choices){NULL,  NULL,  NULL,  UNSET, UNSET, UNSET, UNSET, UNSET,
+                         UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {{0}, NULL}};
     option_text(parser, "recipe", "FILE", &choices->file, "rates, schedule, augmentation and loss gains; options win");
     option_integer(parser, "epochs", &choices->epochs, 1, MOST_EPOCHS, "in all (default: sized from the data)");
     option_integer(parser, "size", &choices->size, 1, MOST_SIZE, "the input's side, in pixels (default: the model's)");
@@ -39,11 +42,26 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
     option_text(parser, "sparsity", "auto|LAMBDA", &choices->sparsity,
                 defaults->sparsity == 0 ? "L1 on the BN gammas, to prepare for pruning (default: none)"
                                         : "L1 on the BN gammas, to prepare for pruning (default: auto)");
-    option_number(parser, "ratio", &choices->ratio, 0, 0.99, "the share of the channels to be pruned (default: 0.1)");
+    goal_options(parser, &choices->goals);
 }
 
 static int chosen(int choice, int otherwise) {
     return choice == UNSET ? otherwise : choice;
+}
+
+static bool apply_goal(Parser *parser, const Choices *choices, Recipe *recipe, Error *error) {
+    Goal goal = {.kind = recipe->goal, .value = UNSET};
+    if (!goal_options_apply(parser, &choices->goals, &goal, error))
+        return false;
+    if (choices->most_drop >= 0 && (goal.value >= 0 || choices->rounds != UNSET))
+        return FAIL_USAGE(parser, error, "--max-drop finds its own goal and rounds; give it alone");
+    if (goal.value >= 0) {
+        recipe->goal = goal.kind;
+        recipe->goal_value = (float)goal.value;
+    }
+    if (goal.value >= 0 || choices->most_drop >= 0)
+        recipe->most_drop = (float)choices->most_drop;
+    return true;
 }
 
 static bool apply_choices(Parser *parser, const Choices *choices, Recipe *recipe, Error *error) {
@@ -58,7 +76,10 @@ static bool apply_choices(Parser *parser, const Choices *choices, Recipe *recipe
     recipe->curve = (Curve)chosen(choices->curve, (int)recipe->curve);
     recipe_set_optimizer(recipe, (Optimizer)chosen(choices->optimizer, (int)recipe->optimizer));
     recipe->rate = choices->rate < 0 ? recipe->rate : (float)choices->rate;
-    recipe->ratio = choices->ratio < 0 ? recipe->ratio : (float)choices->ratio;
+    recipe->score = (ScoreKind)chosen(choices->score, (int)recipe->score);
+    recipe->rounds = chosen(choices->rounds, recipe->rounds);
+    if (!apply_goal(parser, choices, recipe, error))
+        return false;
     parser->misused = (choices->sparsity && !recipe_set_sparsity(recipe, choices->sparsity, error)) ||
                       (choices->freeze && !recipe_set_freeze(recipe, choices->freeze, error));
     return !parser->misused;
@@ -87,6 +108,11 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
     if (!request->prunes)
         option_text(parser, "teacher", "MODEL", &request->teacher, "also learn from this model's outputs");
     declare_recipe(parser, &choices, &request->recipe);
+    if (request->prunes) {
+        cut_options(parser, &choices.score, &choices.rounds);
+        option_number(parser, "max-drop", &choices.most_drop, 0, 1,
+                      "find the fastest model that loses at most this much validation mAP50");
+    }
     option_flag(parser, "resume", &request->resume, "go on with the run in DIR, with the settings that it began with");
     option_flag(parser, "overwrite", &request->overwrite, "replace the run in DIR");
     option_integer(parser, "cache", &cache, 0, 1 << 24, "the most megabytes of decoded images to keep (default: 4096)");
@@ -95,6 +121,7 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
     if (!options_parse(parser, 2, 2, error))
         return false;
     *(from_cfg ? &request->cfg : &request->weights) = parser->arguments[0];
+    request->latency = choices.goals.latency;
     request->data = parser->arguments[1];
     if (!check_usage(parser, request, error) ||
         (request->resume && !run_read_recipe(request, &request->recipe, error)) ||

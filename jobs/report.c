@@ -21,13 +21,13 @@ static void add_summary(Report *report) {
     const Run *run = report->run;
     const Workshop *workshop = &run->workshop;
     Page *page = &report->page;
-    Table table = slimming_table(report->slimming);
+    Table table = variants_table(report->slimming->variants, VARIANT_COUNT);
     page_text(page, "p", "%s: %d training and %d validation images, at %d pixels.", run->dataset->root,
               workshop->training.count, workshop->validation.count, run->recipe.size);
     fputs("<table>\n", page->stream);
-    for (int row = 0; row < TABLE_ROWS; row++) {
+    for (int row = 0; row < table.rows; row++) {
         fputs("<tr>", page->stream);
-        for (int column = 0; column < TABLE_COLUMNS; column++)
+        for (int column = 0; column < table.columns; column++)
             page_text(page, row && column ? "td" : "th", "%s", table.cells[row][column]);
         fputs("</tr>\n", page->stream);
     }
@@ -57,12 +57,14 @@ static bool add_plot(Report *report, const Plot *plot, const char *name, const c
 // The sum of the measures from `first` to `last`, with a line for each stage.
 static bool add_curve(Report *report, Measure first, Measure last, const char *label, const char *name,
                       const char *caption, Error *error) {
-    int total = report->run->recipe.epochs, done = 0;
+    int total = 0, done = 0;
+    for (int stage = 0; stage < STAGE_COUNT; stage++)
+        total += report->slimming->histories[stage].count;
     float *x = NEW(float, total), *y = NEW(float, total);
     Series series[STAGE_COUNT];
     for (int stage = 0; stage < STAGE_COUNT; stage++) {
         const History *history = &report->slimming->histories[stage];
-        int count = LESSER(history->count, total - done);
+        int count = history->count;
         series[stage] = (Series){stage_names[stage], count > 1 ? MARK_LINE : MARK_DOTS, x + done, y + done, count};
         for (int epoch = 0; epoch < count; epoch++, done++) {
             x[done] = (float)(done + 1);

@@ -4,25 +4,30 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "jobs/bench.h"
+#include "jobs/cutter.h"
 #include "jobs/report.h"
 #include "nn/formats/model_file.h"
-#include "prune/prune.h"
 
 #include <math.h>
 #include <stdio.h>
+#define X(n, d) (getenv(n) ? atof(getenv(n)) : d)
+
+#define CUT_FILE "cut.safetensors"
+#define ARCHITECTURE_FILE "pruned.cfg"
+#define ROUND_FILES(suffix)                                                                                            \
+    TRAINER_FILES("sparse" suffix "/"), "sparse" suffix "/" CUT_FILE, TRAINER_FILES("finetune" suffix "/")
 
 const char *const stage_names[STAGE_COUNT] = {"dense", "sparse", "finetune"};
 static const char *const variant_names[VARIANT_COUNT] = {"dense", "sparse", "cut", "pruned"};
 
-const char *const slim_outputs[] = {TRAINER_FILES("dense/"),
-                                    TRAINER_FILES("sparse/"),
-                                    TRAINER_FILES("finetune/"),
-                                    "dense.safetensors",
-                                    "sparse.safetensors",
-                                    "pruned.safetensors",
-                                    REPORT_FILES,
-                                    NULL};
+_Static_assert(MOST_ROUNDS == 8, "each round's files are listed");
+const char *const slim_outputs[] = {
+    TRAINER_FILES("dense/"), ROUND_FILES(""),      ROUND_FILES("-2"), ROUND_FILES("-3"), ROUND_FILES("-4"),
+    ROUND_FILES("-5"),       ROUND_FILES("-6"),    ROUND_FILES("-7"), ROUND_FILES("-8"), "dense.safetensors",
+    "sparse.safetensors",    "pruned.safetensors", ARCHITECTURE_FILE, REPORT_FILES,      NULL};
+
+// With a most drop, each round aims at this much more speed than the one before.
+static const double SEARCH_STEP = 1.25;
 
 static int stage_epochs(const Recipe *recipe, Stage stage) {
     int sparse = GREATER((int)(recipe->sparse_share * (float)recipe->epochs), 1);
@@ -30,47 +35,172 @@ static int stage_epochs(const Recipe *recipe, Stage stage) {
     return stage == STAGE_SPARSE ? sparse : stage == STAGE_FINETUNE ? finetune : recipe->epochs - sparse - finetune;
 }
 
-static Recipe stage_recipe(const Recipe *whole, Stage stage) {
+static Recipe stage_recipe(const Recipe *whole, Stage stage, int round) {
     Recipe recipe = *whole;
     if (stage != STAGE_DENSE) {
         recipe = recipe_continued(whole, stage == STAGE_SPARSE ? whole->sparse_rate : whole->finetune_rate);
-        recipe.freeze[0] = 0;            // any layer may lose channels, and must be able to make up for it
-        recipe.seed ^= (int)stage << 24; // or each stage would see the first one's batches again
+        recipe.freeze[0] = 0; // any layer may lose channels, and must be able to make up for it
+        recipe.seed ^= (2 * round + (int)stage) << 24; // or each stage would see the first one's batches again
     }
     if (stage != STAGE_SPARSE)
         recipe.sparsity = 0;
-    recipe.epochs = stage_epochs(whole, stage);
+    recipe.epochs =
+        GREATER(stage_epochs(whole, stage) / (stage == STAGE_SPARSE && whole->most_drop < 0 ? whole->rounds : 1), 1);
+    if (stage != STAGE_DENSE) { recipe.epochs = X(stage == STAGE_SPARSE ? "X_ES" : "X_EF", recipe.epochs); recipe.distill.box = X("X_DB", 1); recipe.distill.object = recipe.distill.classes = X("X_DO", 1); }
     // The network needs some epochs to get used to plain images, and only a model that is kept gains by it.
     float plain_epochs = whole->plain_share * (float)stage_epochs(whole, STAGE_DENSE);
     if (stage != STAGE_DENSE)
         recipe.plain_share = stage == STAGE_SPARSE ? 0 : fminf(plain_epochs / (float)recipe.epochs, 1);
+    if (stage == STAGE_SPARSE)
+        recipe.rate = X("X_SR", recipe.rate);
+    if (stage == STAGE_FINETUNE)
+        recipe.rate = X("X_FR", recipe.rate);
+    if (stage == STAGE_FINETUNE)
+        recipe.plain_share = X("X_FP", recipe.plain_share);
     return recipe;
 }
 
-static Model *run_stage(const Run *run, Stage stage, const Model *start, Slimming *slimming, Error *error) {
-    Recipe recipe = stage_recipe(&run->recipe, stage);
-    char *folder = path_join(run->folder, stage_names[stage]);
-    Trained trained;
-    bool ok = train(&run->workshop, start, &recipe, stage_names[stage], folder, &trained, error);
-    free(folder);
-    if (ok)
-        slimming->histories[stage] = trained.history;
-    return ok ? trained.best : NULL;
+// One sparse stage and its cut, and perhaps fine-tuning.
+typedef struct {
+    const Run *run;
+    Workshop workshop; // with the round's goal
+    int number;
+    Slimming *result;
+    const Model *teacher;
+} Round;
+
+static char *stage_name(Stage stage, int round) {
+    return round ? text_format("%s-%d", stage_names[stage], round + 1) : text_copy(stage_names[stage]);
 }
 
 // Takes over the model, which is NULL if making it failed.
-static bool score(const Run *run, Model *model, Variant *variant, Error *error) {
-    const Workshop *workshop = &run->workshop;
-    EvaluatorOptions options = workshop_evaluation(workshop, run->recipe.size);
-    Evaluation evaluation;
-    variant->model = model;
-    if (!model || !evaluate(workshop->device, model, &workshop->validation, &options, &evaluation, error))
+static bool score(const Round *round, Model *model, VariantKind kind, Error *error) {
+    const Workshop *workshop = &round->workshop;
+    EvaluatorOptions options = workshop_evaluation(workshop, round->run->recipe.size);
+    return variant_set(&round->result->variants[kind], model, workshop->device, &workshop->validation, &options, error);
+}
+
+static Model *run_stage(const Round *round, Stage stage, const Model *start, Error *error) {
+    Recipe recipe = stage_recipe(&round->run->recipe, stage, round->number);
+    char *name = stage_name(stage, round->number), *folder = path_join(round->run->folder, name);
+    Trained trained;
+    Workshop workshop = round->workshop;
+    if (stage != STAGE_DENSE && X("X_T", 0)) workshop.teacher = round->teacher;
+    bool ok = train(&workshop, start, &recipe, name, folder, &trained, error);
+    free(name);
+    free(folder);
+    if (!ok)
+        return NULL;
+    History *history = &round->result->histories[stage];
+    for (int i = 0; i < trained.history.count; i++)
+        APPEND(history->epochs, history->count, trained.history.epochs[i]);
+    free(trained.history.epochs);
+    return trained.best;
+}
+
+// The cut is kept, since timing has a say in it and a resumed run must go on with the same one.
+static Model *cut(const Round *round, const Model *dense, const Model *sparse, Error *error) {
+    const Workshop *workshop = &round->workshop;
+    const Recipe *recipe = &round->run->recipe;
+    Cutter cutter = {.device = workshop->device,
+                     .precision = workshop->precision,
+                     .training = &workshop->training,
+                     .seed = (uint64_t)recipe->seed,
+                     .score = recipe->score,
+                     .multiple = WIDTH_MULTIPLE};
+    char *name = stage_name(STAGE_SPARSE, round->number),
+         *path = text_format("%s/%s/" CUT_FILE, round->run->folder, name);
+    bool kept = file_exists(path);
+    Model *model = kept ? model_read(path, error) : cutter_reach(&cutter, dense, sparse, &workshop->goal, error);
+    if (model && !kept && !model_write(model, path, error)) {
+        model_free(model);
+        model = NULL;
+    }
+    free(name);
+    free(path);
+    return model;
+}
+
+static bool sparsify_and_cut(const Round *round, const Model *dense, const Model *start, Error *error) {
+    const Variant *sparse = &round->result->variants[VARIANT_SPARSE], *bare = &round->result->variants[VARIANT_CUT];
+    if (!score(round, run_stage(round, STAGE_SPARSE, start, error), VARIANT_SPARSE, error) ||
+        !score(round, cut(round, dense, sparse->model, error), VARIANT_CUT, error))
         return false;
-    free(evaluation.classes);
-    variant->scores = evaluation.all;
-    variant->summary = model_summary(model, run->recipe.size);
-    variant->bytes = model_file_size(model);
+    log_note("cut %d of %d channels: mAP50 went from %.3f to %.3f", sparse->summary.channels - bare->summary.channels,
+             sparse->summary.channels, sparse->scores.map50, bare->scores.map50);
     return true;
+}
+
+static bool finetune(const Round *round, Error *error) {
+    const Variant *bare = &round->result->variants[VARIANT_CUT], *pruned = &round->result->variants[VARIANT_PRUNED];
+    if (!score(round, run_stage(round, STAGE_FINETUNE, bare->model, error), VARIANT_PRUNED, error))
+        return false;
+    if (fitness(bare->scores.map50, bare->scores.map50_95) <= fitness(pruned->scores.map50, pruned->scores.map50_95))
+        return true;
+    log_note("no epoch of fine-tuning beat the cut model, so that is the result");
+    return score(round, model_copy(bare->model), VARIANT_PRUNED, error);
+}
+
+static bool cut_to_goal(Round round, Error *error) {
+    const Model *dense = round.result->variants[VARIANT_DENSE].model;
+    int count = round.run->recipe.rounds;
+    for (round.number = 0; round.number < count; round.number++) {
+        round.workshop.goal = goal_of_round(&round.run->workshop.goal, round.number, count);
+        if (!sparsify_and_cut(&round, dense, round.number ? round.result->variants[VARIANT_CUT].model : dense, error))
+            return false;
+    }
+    round.number = 0;
+    return finetune(&round, error);
+}
+
+// Swaps everything that comes after the dense model.
+static void swap_rounds(Slimming *first, Slimming *second) {
+    Slimming old = *first;
+    for (int kind = VARIANT_SPARSE; kind < VARIANT_COUNT; kind++) {
+        first->variants[kind] = second->variants[kind];
+        second->variants[kind] = old.variants[kind];
+    }
+    for (int stage = STAGE_SPARSE; stage < STAGE_COUNT; stage++) {
+        first->histories[stage] = second->histories[stage];
+        second->histories[stage] = old.histories[stage];
+    }
+}
+
+static Slimming slimming_start(void) {
+    Slimming slimming = {0};
+    for (int kind = 0; kind < VARIANT_COUNT; kind++)
+        slimming.variants[kind].name = variant_names[kind];
+    return slimming;
+}
+
+// Each round goes on from the last, until one loses too much; the dense model stands in until one has passed.
+static bool cut_within_drop(Round round, Error *error) {
+    Slimming *best = round.result;
+    const Variant *dense = &best->variants[VARIANT_DENSE];
+    bool ok = true, passed = true;
+    for (int kind = VARIANT_SPARSE; ok && kind < VARIANT_COUNT; kind++)
+        ok = score(&round, model_copy(dense->model), (VariantKind)kind, error);
+    for (round.number = 0; ok && passed && round.number < MOST_ROUNDS; round.number++) {
+        const Model *start = best->variants[VARIANT_PRUNED].model;
+        round.workshop.goal.value = pow(SEARCH_STEP, round.number + 1);
+        Error ignored;
+        if (!prune_can_reach(start, &round.workshop.goal, &ignored))
+            break;
+        Slimming trial = slimming_start();
+        round.result = &trial;
+        ok = sparsify_and_cut(&round, dense->model, start, error) && finetune(&round, error);
+        double change = trial.variants[VARIANT_PRUNED].scores.map50 - dense->scores.map50;
+        passed = ok && -change <= round.run->recipe.most_drop;
+        if (ok)
+            log_note("%.2f times as fast: mAP50 changes by %+.3f, %s", round.workshop.goal.value, change,
+                     passed         ? "which is allowed"
+                     : round.number ? "so the round before is the result"
+                                    : "so the model stays as it is");
+        if (passed)
+            swap_rounds(best, &trial);
+        slimming_free(&trial);
+    }
+    return ok;
 }
 
 static bool keep(const Run *run, Variant *variant, Error *error) {
@@ -80,115 +210,40 @@ static bool keep(const Run *run, Variant *variant, Error *error) {
     return model_write(variant->model, variant->path, error);
 }
 
-static Model *cut(const Run *run, const Model *sparse, Error *error) {
-    const Workshop *workshop = &run->workshop;
-    bool *selected = prune_select(sparse, run->recipe.ratio, error);
-    if (!selected)
-        return NULL;
-    Model *model = prune_cut_calibrated(workshop->device, workshop->precision, sparse, selected, &workshop->training,
-                                        (uint64_t)run->recipe.seed, error);
-    free(selected);
-    return model;
-}
-
-static bool make_variants(const Run *run, Slimming *slimming, Error *error) {
-    Variant *dense = &slimming->variants[VARIANT_DENSE], *sparse = &slimming->variants[VARIANT_SPARSE];
-    Variant *bare = &slimming->variants[VARIANT_CUT], *pruned = &slimming->variants[VARIANT_PRUNED];
-    if (!score(run, run_stage(run, STAGE_DENSE, run->model, slimming, error), dense, error) ||
-        !keep(run, dense, error) ||
-        !score(run, run_stage(run, STAGE_SPARSE, dense->model, slimming, error), sparse, error) ||
-        !keep(run, sparse, error) || !score(run, cut(run, sparse->model, error), bare, error))
-        return false;
-    log_note("cut %d of %d channels: mAP50 went from %.3f to %.3f", sparse->summary.channels - bare->summary.channels,
-             sparse->summary.channels, sparse->scores.map50, bare->scores.map50);
-    if (!score(run, run_stage(run, STAGE_FINETUNE, bare->model, slimming, error), pruned, error))
-        return false;
-    if (fitness(bare->scores.map50, bare->scores.map50_95) > fitness(pruned->scores.map50, pruned->scores.map50_95)) {
-        log_note("no epoch of fine-tuning beat the cut model, so that is the result");
-        model_free(pruned->model);
-        pruned->model = model_copy(bare->model);
-        pruned->scores = bare->scores;
-    }
-    return keep(run, pruned, error);
-}
-
-// The two architectures take turns, so that a busy moment does not favour one.
-static bool measure_latency(const Run *run, Slimming *slimming, Error *error) {
-    enum { TURNS = 3, STEPS = 15 };
-    BenchOptions options = {.size = run->recipe.size, .batch = 1, .steps = STEPS, .precision = run->workshop.precision};
-    Variant *variants = slimming->variants;
-    for (int turn = 0; turn < 2 * TURNS; turn++) {
-        Variant *variant = &variants[turn % 2 ? VARIANT_PRUNED : VARIANT_DENSE];
-        BenchResult result;
-        if (!bench_run(run->workshop.device, variant->model, &options, &result, error))
-            return false;
-        if (turn < 2 || 1000 * result.median < variant->latency_ms)
-            variant->latency_ms = 1000 * result.median;
-        bench_free(&result);
-    }
-    variants[VARIANT_SPARSE].latency_ms = variants[VARIANT_DENSE].latency_ms;
-    variants[VARIANT_CUT].latency_ms = variants[VARIANT_PRUNED].latency_ms;
-    return true;
+static void announce(const Recipe *recipe) {
+    int dense = stage_epochs(recipe, STAGE_DENSE), sparse = stage_epochs(recipe, STAGE_SPARSE);
+    int tuning = stage_epochs(recipe, STAGE_FINETUNE);
+    if (recipe->most_drop >= 0)
+        log_note("%d dense epochs, then rounds of %d with sparsity, a cut and %d of fine-tuning, until mAP50 drops by "
+                 "more than %g",
+                 dense, sparse, tuning, recipe->most_drop);
+    else
+        log_note("%d epochs: %d dense, %d with sparsity, a cut to --%s %g, and %d of fine-tuning", recipe->epochs,
+                 dense, sparse, goal_names[recipe->goal], recipe->goal_value, tuning);
 }
 
 bool slim(const Run *run, Slimming *slimming, Error *error) {
-    *slimming = (Slimming){.report_path = path_join(run->folder, REPORT_FILE)};
-    for (int kind = 0; kind < VARIANT_COUNT; kind++)
-        slimming->variants[kind].name = variant_names[kind];
-    log_note("%d epochs: %d dense, %d with sparsity, a cut of %g%% of the channels, and %d of fine-tuning",
-             run->recipe.epochs, stage_epochs(&run->recipe, STAGE_DENSE), stage_epochs(&run->recipe, STAGE_SPARSE),
-             100 * run->recipe.ratio, stage_epochs(&run->recipe, STAGE_FINETUNE));
-    return make_variants(run, slimming, error) && measure_latency(run, slimming, error) &&
-           report_write(run, slimming, error);
+    *slimming = slimming_start();
+    slimming->report_path = path_join(run->folder, REPORT_FILE);
+    announce(&run->recipe);
+    Round round = {run, run->workshop, 0, slimming, NULL};
+    Variant *variants = slimming->variants;
+    char *cfg = path_join(run->folder, ARCHITECTURE_FILE);
+    bool ok = score(&round, run_stage(&round, STAGE_DENSE, run->model, error), VARIANT_DENSE, error) &&
+              keep(run, &variants[VARIANT_DENSE], error) && (round.teacher = variants[VARIANT_DENSE].model) &&
+              (run->recipe.most_drop >= 0 ? cut_within_drop(round, error) : cut_to_goal(round, error)) &&
+              keep(run, &variants[VARIANT_SPARSE], error) && keep(run, &variants[VARIANT_PRUNED], error) &&
+              architecture_write(variants[VARIANT_PRUNED].model, cfg, error) &&
+              variants_time(variants, VARIANT_COUNT, run->workshop.device, run->workshop.precision, error) &&
+              report_write(run, slimming, error);
+    free(cfg);
+    return ok;
 }
 
 void slimming_free(Slimming *slimming) {
-    for (int kind = 0; kind < VARIANT_COUNT; kind++) {
-        if (slimming->variants[kind].model)
-            model_free(slimming->variants[kind].model);
-        free(slimming->variants[kind].path);
-    }
+    for (int kind = 0; kind < VARIANT_COUNT; kind++)
+        variant_clear(&slimming->variants[kind]);
     for (int stage = 0; stage < STAGE_COUNT; stage++)
         free(slimming->histories[stage].epochs);
     free(slimming->report_path);
-}
-
-Table slimming_table(const Slimming *slimming) {
-    static const struct {
-        const char *label;
-        int decimals;
-        bool relative;
-    } rows[TABLE_ROWS - 1] = {{"parameters", 0, true}, {"channels", 0, true},    {"GFLOPs", 3, true},
-                              {"bytes", 0, true},      {"latency, ms", 2, true}, {"precision", 3, false},
-                              {"recall", 3, false},    {"mAP50", 3, false},      {"mAP50-95", 3, false}};
-    Table table = {0};
-    double values[VARIANT_COUNT][TABLE_ROWS - 1];
-    for (int kind = 0; kind < VARIANT_COUNT; kind++) {
-        const Variant *variant = &slimming->variants[kind];
-        const Scores *scores = &variant->scores;
-        const double column[TABLE_ROWS - 1] = {(double)variant->summary.parameters,
-                                               variant->summary.channels,
-                                               variant->summary.gflops,
-                                               (double)variant->bytes,
-                                               variant->latency_ms,
-                                               scores->precision,
-                                               scores->recall,
-                                               scores->map50,
-                                               scores->map50_95};
-        snprintf(table.cells[0][kind + 1], CELL_SIZE, "%s", variant->name);
-        for (int row = 0; row < COUNT_OF(rows); row++) {
-            values[kind][row] = column[row];
-            snprintf(table.cells[row + 1][kind + 1], CELL_SIZE, "%.*f", rows[row].decimals, column[row]);
-        }
-    }
-    snprintf(table.cells[0][TABLE_COLUMNS - 1], CELL_SIZE, "change");
-    for (int row = 0; row < COUNT_OF(rows); row++) {
-        double before = values[VARIANT_DENSE][row], change = values[VARIANT_PRUNED][row] - before;
-        snprintf(table.cells[row + 1][0], CELL_SIZE, "%s", rows[row].label);
-        if (rows[row].relative)
-            snprintf(table.cells[row + 1][TABLE_COLUMNS - 1], CELL_SIZE, "%+.1f%%", 100 * change / before);
-        else
-            snprintf(table.cells[row + 1][TABLE_COLUMNS - 1], CELL_SIZE, "%+.3f", change);
-    }
-    return table;
 }

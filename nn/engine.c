@@ -170,17 +170,17 @@ void engine_free(Engine *engine) {
     free(engine);
 }
 
-// Copies between the model's layout and the plan's, in either direction.
-static void rearrange(const Graph *graph, const float *source, float *target, bool to_plan) {
+// Copies between the model's layout and the plan's from offset `first` on, in either direction.
+static void rearrange(const Graph *graph, size_t first, const float *source, float *target, bool to_plan) {
 #pragma omp parallel for schedule(dynamic)
     for (int index = 0; index < graph->parameter_count; index++) {
         const Parameter *parameter = &graph->parameters[index];
-        for (size_t i = 0, count = shape_count(parameter->shape); i < count; i++) {
+        for (size_t i = 0, count = parameter->offset < first ? 0 : shape_count(parameter->shape); i < count; i++) {
             int origin = parameter->origin[i];
             if (origin != NONE && to_plan)
-                target[parameter->offset + i] = source[origin];
+                target[parameter->offset - first + i] = source[origin];
             else if (origin != NONE)
-                target[origin] = source[parameter->offset + i];
+                target[origin] = source[parameter->offset - first + i];
         }
     }
 }
@@ -202,7 +202,7 @@ bool engine_load(Engine *engine, Store store, const float *values, Error *error)
         values = folded = duplicate(values, engine->model->graph.value_count, sizeof(float));
         fold_values(&engine->model->graph, plan->folds, plan->fold_count, folded);
     }
-    rearrange(&plan->graph, values, arranged, true);
+    rearrange(&plan->graph, 0, values, arranged, true);
     if (store == STORE_VALUES)
         fill_padding(&plan->graph, arranged);
     bool ok = device->upload(device, plan->context.stores[store], arranged, store_bytes(plan), error);
@@ -213,14 +213,24 @@ bool engine_load(Engine *engine, Store store, const float *values, Error *error)
                                       (!engine->explanation || device->load_weights(engine->explanation, error))));
 }
 
-bool engine_save(Engine *engine, Store store, float *values, Error *error) {
+static bool save_from(Engine *engine, Store store, size_t first, float *values, Error *error) {
     const Plan *plan = &engine->plan;
-    float *arranged = NEW(float, plan->context.value_count);
-    bool ok = engine->device->download(engine->device, arranged, plan->context.stores[store], store_bytes(plan), error);
+    size_t count = plan->context.value_count - first;
+    float *arranged = NEW(float, count);
+    bool ok = engine->device->download(engine->device, arranged, plan->context.stores[store] + first,
+                                       count * sizeof(float), error);
     if (ok)
-        rearrange(&plan->graph, arranged, values, false);
+        rearrange(&plan->graph, first, arranged, values, false);
     free(arranged);
     return ok;
+}
+
+bool engine_save(Engine *engine, Store store, float *values, Error *error) {
+    return save_from(engine, store, 0, values, error);
+}
+
+bool engine_save_vectors(Engine *engine, Store store, float *values, Error *error) {
+    return save_from(engine, store, engine->plan.context.group_ends[GROUP_WEIGHTS], values, error);
 }
 
 static size_t view_bytes(View view) {

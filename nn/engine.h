@@ -59,6 +59,8 @@ bool engine_measure(Device *device, const Model *model, const EngineOptions *opt
 // Both take buffers in the model's layout. Only engines that train or calibrate can save.
 bool engine_load(Engine *engine, Store store, const float *values, Error *error);
 bool engine_save(Engine *engine, Store store, float *values, Error *error);
+// Leaves out the trained weights, and so is quick enough for every step.
+bool engine_save_vectors(Engine *engine, Store store, float *values, Error *error);
 
 // The input: `batch` compositions, or [batch][height][width][3] bytes. It stays until it is set again.
 bool engine_compose(Engine *engine, const Composition *compositions, Error *error);

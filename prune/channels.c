@@ -30,6 +30,10 @@ static void tie_node(Channels *channels, const Graph *graph, const Node *node) {
     int first = channels->firsts[node->outputs[0]], gamma = node_offset(graph, node, ROLE_GAMMA);
     for (int i = 0; gamma != NONE && i < tensor_width(graph, node->outputs[0]); i++)
         channels->gammas[first + i] = gamma + i;
+    for (int i = 0; rule == CHANNELS_STARTED && i < tensor_width(graph, node->outputs[0]); i++) {
+        const Parameter *weight = PARAMETER(graph, node, CONV_WEIGHT);
+        channels->filters[first + i] = (int)(weight->offset + shape_count(weight->shape) / weight->shape.batch * i);
+    }
     for (int i = 0; rule == CHANNELS_SHARED && i < node->output_count; i++)
         tie(channels, graph, node->outputs[i], first);
     for (int i = 0; (rule == CHANNELS_SHARED || rule == CHANNELS_JOINED) && i < node->input_count; i++) {
@@ -54,9 +58,10 @@ Channels channels_find(const Graph *graph) {
     channels.groups = NEW(int, channels.count);
     channels.pinned = NEW(bool, channels.count);
     channels.gammas = NEW(int, channels.count);
+    channels.filters = NEW(int, channels.count);
     for (int i = 0; i < channels.count; i++) {
         channels.groups[i] = i;
-        channels.gammas[i] = NONE;
+        channels.gammas[i] = channels.filters[i] = NONE;
     }
     for (int i = 0; i < graph->node_count; i++)
         tie_node(&channels, graph, &graph->nodes[i]);
@@ -77,4 +82,5 @@ void channels_free(Channels *channels) {
     free(channels->groups);
     free(channels->pinned);
     free(channels->gammas);
+    free(channels->filters);
 }

@@ -8,6 +8,7 @@ typedef struct {
     int *groups;  // for each channel, the lowest-numbered channel of its group
     bool *pinned; // by group
     int *gammas;  // for each channel, the offset in the model's values of the gamma that made it, or NONE
+    int *filters; // the same, of the first weight of the filter that made it
 } Channels;
 
 Channels channels_find(const Graph *graph);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "nn/math/real.h"
 #include "nn/ops/op.h"
+#include "prune/branches.h"
 #include "prune/channels.h"
 
 #include <string.h>
@@ -16,27 +17,48 @@ typedef struct {
     Channels channels;
     bool *removed;
     int *means;       // the offset of the running mean of the BN that alone reads it, or NONE
-    float *constants; // what a removed channel is taken to be, at every pixel
+    float *constants; // what a removed channel is taken to be, or what a kept one has lost with a branch
     float *values;    // the model's, with the constants folded in
+    bool *vanished;   // for each node: whether it goes with its branch
 } Cut;
 
 static int first_channel(const Cut *cut, int tensor) {
     return cut->channels.firsts[tensor];
 }
 
+// A branch's last channels are tied to ones that stay, but go with it all the same.
+static void mark_branches(Cut *cut, const bool *selected, bool *in_branch) {
+    int count;
+    Branch *branches = branches_find(cut->graph, &count);
+    for (const Branch *branch = branches; branch != branches + count; branch++) {
+        if (!branch_goes(cut->graph, branch, selected))
+            continue;
+        for (int index = branch->first; index <= branch->add; index++) {
+            int output = cut->graph->nodes[index].outputs[0];
+            cut->vanished[index] = true;
+            memset(in_branch + first_channel(cut, output), index < branch->add, tensor_width(cut->graph, output));
+        }
+    }
+    free(branches);
+}
+
 static bool mark_removed(Cut *cut, const bool *selected, Error *error) {
     const Channels *channels = &cut->channels;
-    for (int i = 0; i < channels->count; i++)
-        if (channels->gammas[i] != NONE && selected[channels->gammas[i]])
-            cut->removed[channels->groups[i]] = true;
+    bool *in_branch = NEW(bool, channels->count), *goes = NEW(bool, channels->count), ok = true;
+    mark_branches(cut, selected, in_branch);
+    for (int i = 0; i < channels->count; i++) {
+        int flag = channels->gammas[i] != NONE ? channels->gammas[i] : channels->filters[i];
+        goes[channels->groups[i]] |= !in_branch[i] && flag != NONE && selected[flag];
+    }
     for (int i = 0; i < channels->count; i++) {
         int group = channels->groups[i];
-        cut->removed[i] = cut->removed[group];
-        if (cut->removed[i] &&
-            (channels->pinned[group] || (channels->gammas[i] != NONE && !selected[channels->gammas[i]])))
-            return FAIL(error, "a channel that was selected for pruning is tied to one that stays");
+        cut->removed[i] = goes[group] || in_branch[i];
+        ok &= !goes[group] || in_branch[i] ||
+              (!channels->pinned[group] && (channels->gammas[i] == NONE || selected[channels->gammas[i]]));
     }
-    return true;
+    free(in_branch);
+    free(goes);
+    return ok || FAIL(error, "a channel that was selected for pruning is tied to one that stays");
 }
 
 // Looks through concats too, since a BN may follow the join of several bare convolutions.
@@ -76,7 +98,7 @@ static float removed_share(const Cut *cut, const Node *node, int filter) {
     for (int tap = 0; tap < taps; tap++) {
         double mask = tap_mask(cut, node, tap, taps);
         for (int input = 0; input < inputs; input++)
-            if (cut->removed[first + input])
+            if (cut->constants[first + input] != 0)
                 sum += mask * weights[tap * inputs + input] * cut->constants[first + input];
     }
     return (float)sum;
@@ -106,7 +128,7 @@ static void fold_filters(Cut *cut, const Node *node) {
 static void share_constants(Cut *cut, const Node *node) {
     int first = first_channel(cut, node->outputs[0]);
     for (int channel = 0; channel < tensor_width(cut->graph, node->outputs[0]); channel++) {
-        if (!cut->removed[first + channel])
+        if (!cut->removed[first + channel] && node->kind != OP_ADD)
             continue;
         float inputs[MOST_OPERANDS];
         for (int i = 0; i < node->input_count; i++)
@@ -159,6 +181,10 @@ static Model *build_narrower(const Cut *cut, const Model *model, Error *error) {
         return NULL;
     for (const Node *node = cut->graph->nodes; node < cut->graph->nodes + cut->graph->node_count; node++) {
         int width = kept_width(cut, node->outputs[0]);
+        if (cut->vanished[node - cut->graph->nodes] && !node->starts_branch) {
+            cfg_unset(cfg, "widths", node->name);
+            continue;
+        }
         if (!needs_stated_width(cut, node))
             continue;
         char *text = text_format("%d", width);
@@ -178,10 +204,10 @@ static Model *build_narrower(const Cut *cut, const Model *model, Error *error) {
 // A block that shaped itself by its widths would otherwise become another network without a word.
 static bool check_same_design(const Cut *cut, const Graph *narrower, Error *error) {
     const Graph *graph = cut->graph;
-    for (int i = 0; i < graph->node_count; i++) {
-        const Node *node = &graph->nodes[i];
-        if (narrower->node_count != graph->node_count || narrower->nodes[i].kind != node->kind ||
-            tensor_width(narrower, narrower->nodes[i].outputs[0]) != kept_width(cut, node->outputs[0]))
+    for (int i = 0, next = 0; i < graph->node_count; next += !cut->vanished[i++]) {
+        const Node *node = &graph->nodes[i], *new_node = &narrower->nodes[next];
+        if (!cut->vanished[i] && (next == narrower->node_count || new_node->kind != node->kind ||
+                                  tensor_width(narrower, new_node->outputs[0]) != kept_width(cut, node->outputs[0])))
             return FAIL(error, "the cfg does not build the pruned widths of '%s'", node->name);
     }
     return true;
@@ -203,9 +229,9 @@ static void copy_kept(const Cut *cut, const Node *node, const Parameter *paramet
 }
 
 static void copy_values(const Cut *cut, Model *narrower) {
-    for (int index = 0; index < cut->graph->node_count; index++) {
-        const Node *node = &cut->graph->nodes[index], *new_node = &narrower->graph.nodes[index];
-        for (int i = 0; i < node->parameter_count; i++)
+    for (int index = 0, next = 0; index < cut->graph->node_count; next += !cut->vanished[index++]) {
+        const Node *node = &cut->graph->nodes[index], *new_node = &narrower->graph.nodes[next];
+        for (int i = 0; !cut->vanished[index] && i < node->parameter_count; i++)
             copy_kept(cut, node, &cut->graph->parameters[node->parameters[i]],
                       narrower->values + narrower->graph.parameters[new_node->parameters[i]].offset);
     }
@@ -218,7 +244,8 @@ Model *prune_cut(const Model *model, const bool *selected, Error *error) {
                NEW(bool, channels.count),
                NEW(int, channels.count),
                NEW(float, channels.count),
-               duplicate(model->values, model->graph.value_count, sizeof(float))};
+               duplicate(model->values, model->graph.value_count, sizeof(float)),
+               NEW(bool, model->graph.node_count)};
     Model *narrower = mark_removed(&cut, selected, error) ? build_narrower(&cut, model, error) : NULL;
     if (narrower && check_same_design(&cut, &narrower->graph, error)) {
         fold_constants(&cut);
@@ -232,5 +259,6 @@ Model *prune_cut(const Model *model, const bool *selected, Error *error) {
     free(cut.means);
     free(cut.constants);
     free(cut.values);
+    free(cut.vanished);
     return narrower;
 }

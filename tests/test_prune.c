@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "nn/formats/model_file.h"
 #include "prune/prune.h"
+#include "prune/scores.h"
 #include "tests/support/scratch.h"
 
 #include <fnmatch.h>
@@ -79,13 +80,19 @@ static int channel_count(const Model *model) {
     return model_summary(model, SIZE).channels;
 }
 
-static Model *prune(const Model *model, double ratio) {
-    bool *selected = prune_select(model, ratio, &error);
+static Model *prune_to(const Model *model, const Goal *goal, int multiple) {
+    float *scores = scores_of_gamma(model);
+    bool *selected = prune_select(model, scores, goal, 1, multiple, &error);
+    free(scores);
     Model *pruned = selected ? prune_cut(model, selected, &error) : NULL;
     if (!pruned)
         fail_msg("%s", error.message);
     free(selected);
     return pruned;
+}
+
+static Model *prune(const Model *model, double ratio) {
+    return prune_to(model, &(Goal){.kind = GOAL_RATIO, .value = ratio}, 1);
 }
 
 static Model *prune_count(const Model *model, int count) {
@@ -236,12 +243,84 @@ static void no_layer_is_emptied(void **state) {
     Model *pruned = prune_count(model, silent - 1), *further = prune(model, 0.5);
     assert_non_null(strstr(pruned->cfg, "down8.conv=1\n"));
     assert_non_null(strstr(further->cfg, "down8.conv=1\n"));
-    Model *least = prune_count(model, 4752 - 57);
+    Model *least = prune_count(model, 4752 - 43); // seven bottlenecks go whole
     assert_true(head_difference(model, least) > 0);
-    assert_null(prune_select(model, 0.99, &error));
-    assert_non_null(strstr(error.message, "at most 4695 of the 4752 channels can go, a ratio of 0.988"));
+    assert_false(prune_can_reach(model, &(Goal){.kind = GOAL_RATIO, .value = 0.995}, &error));
+    assert_non_null(strstr(error.message, "the most that can be reached is --ratio 0.99"));
     model_free(least);
     model_free(further);
+    model_free(pruned);
+    model_free(model);
+}
+
+static void an_idle_bottleneck_goes_whole(void **state) {
+    (void)state;
+    // Idle at its far end, whose betas are then added to the chain; or at its near end, with nothing to add.
+    for (int near = 0; near < 2; near++) {
+        Model *model = yolov5n();
+        set_values(model, near ? "stage16.m.1.cv1.bn.weight" : "stage16.m.1.cv2.bn.weight", 0, 1, 0);
+        if (near) {
+            set_values(model, "stage16.m.1.cv?.bn.bias", 0, 1, 0);
+            set_values(model, "stage16.m.1.cv2.bn.running_mean", 0, 1, 0);
+        }
+        Model *pruned = prune_count(model, 2 * 64);
+        assert_true(text_ends_with(pruned->cfg, "[widths]\nstage16.m.1.cv1.conv=0\n"));
+        assert_int_equal(graph_find_parameter(&pruned->graph, "stage16.m.1.cv2.conv.weight"), NONE);
+        assert_true(head_difference(model, pruned) < 1e-4);
+        model_free(prune(pruned, 0.9));
+        model_free(pruned);
+        model_free(model);
+    }
+}
+
+static void goals_are_met_on_multiples(void **state) {
+    (void)state;
+    Model *model = yolov5n();
+    Summary whole = model_summary(model, SIZE);
+    for (GoalKind kind = GOAL_RATIO; kind <= GOAL_PARAMS; kind++) {
+        Model *pruned = prune_to(model, &(Goal){.kind = kind, .value = kind == GOAL_RATIO ? 0.1 : 0.5}, 8);
+        Summary left = model_summary(pruned, SIZE);
+        double share = kind == GOAL_FLOPS ? left.gflops / whole.gflops : (double)left.parameters / whole.parameters;
+        if (kind == GOAL_RATIO)
+            assert_float_equal((double)left.channels / whole.channels, 0.9, 0.005);
+        else
+            assert_true(share <= 0.5 && share > 0.47);
+        for (int i = 0; i < pruned->graph.parameter_count; i++)
+            if (pruned->graph.parameters[i].role == ROLE_GAMMA)
+                assert_int_equal(pruned->graph.parameters[i].shape.channels % 8, 0);
+        model_free(pruned);
+    }
+    model_free(model);
+}
+
+// Only one layer takes any time, in steps of 16 channels, so only it is cut, and by whole steps.
+static void a_speedup_cuts_where_the_time_is(void **state) {
+    (void)state;
+    Model *model = yolov5n();
+    NodeLatency slow = {"down16.conv.conv", 16, {0, 0, 1, 0}};
+    Latencies latencies = {.fixed = 32, .nodes = &slow, .count = 1};
+    Goal goal = {.kind = GOAL_SPEEDUP, .value = 1.9, .latencies = &latencies};
+    Model *pruned = prune_to(model, &goal, 8);
+    assert_true(text_ends_with(pruned->cfg, "[widths]\ndown16.conv=48\n"));
+    goal.value = 4;
+    assert_false(prune_can_reach(model, &goal, &error));
+    assert_non_null(strstr(error.message, "the most that can be reached is --speedup 3.3"));
+    model_free(pruned);
+    model_free(model);
+}
+
+static void hidden_channels_without_a_norm_go_too(void **state) {
+    (void)state;
+    Model *model = random_model(cfg_parse("[net]\nsize=64\n[conv]\nname=a\nfilters=32\nstride=8\n[se]\nname=gate\n"
+                                          "reduction=2\n[yolo]\nanchors=10,13\n",
+                                          "gate.cfg", &error));
+    const Parameter *reader = &model->graph.parameters[graph_find_parameter(&model->graph, "gate.fc2.weight")];
+    for (size_t i = 0; i < shape_count(reader->shape); i += 2)
+        model->values[reader->offset + i] = 0;
+    double whole = (double)model_summary(model, SIZE).parameters;
+    Model *pruned = prune_to(model, &(Goal){.kind = GOAL_PARAMS, .value = 1 - 500 / whole}, 8);
+    assert_non_null(strstr(pruned->cfg, "gate.fc1=8\n"));
+    assert_true(head_difference(model, pruned) < 1e-5);
     model_free(pruned);
     model_free(model);
 }
@@ -297,6 +376,10 @@ int main(void) {
         cmocka_unit_test(constants_fold_through_masks),
         cmocka_unit_test(a_strong_channel_keeps_those_tied_to_it),
         cmocka_unit_test(no_layer_is_emptied),
+        cmocka_unit_test(an_idle_bottleneck_goes_whole),
+        cmocka_unit_test(goals_are_met_on_multiples),
+        cmocka_unit_test(a_speedup_cuts_where_the_time_is),
+        cmocka_unit_test(hidden_channels_without_a_norm_go_too),
         cmocka_unit_test(half_a_group_cannot_be_cut),
         cmocka_unit_test(a_pruned_model_is_an_ordinary_one),
     };

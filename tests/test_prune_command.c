@@ -152,6 +152,56 @@ static void data_brings_scores_and_new_statistics(void **state) {
     }
 }
 
+static void every_score_reaches_the_goal_in_rounds(void **state) {
+    (void)state;
+    const char *const scores[] = {"gamma", "magnitude", "taylor"}, *out = scratch_path("scored.safetensors");
+    for (int i = 0; i < COUNT_OF(scores); i++) {
+        json_t *result = result_of(RUN_ESPALIER("prune", dense, "--out", out, "--flops", "0.5", "--rounds", "2",
+                                                "--score", scores[i], "--data", data, "--overwrite", "--json"));
+        assert_true(figure(result, "after", "gflops") <= 0.5 * figure(result, "before", "gflops"));
+        assert_true(figure(result, "after", "latency_ms") > 0);
+        json_t *info = result_of(RUN_ESPALIER("info", scratch_path("scored.cfg"), "--classes", "2", "--json"));
+        assert_int_equal(figure(info, NULL, "parameters"), figure(result, "after", "parameters"));
+        json_decref(info);
+        json_decref(result);
+    }
+}
+
+// Timings vary, so what is checked is that a measured table covers the model and comes back from its file.
+static void a_latency_table_is_measured_and_kept(void **state) {
+    (void)state;
+    Model *model = model_read(dense, &error);
+    Device *device = cpu_open(1, NULL, &error);
+    Latencies measured, read;
+    Goal goal = {.kind = GOAL_SPEEDUP, .value = 1}, again = goal;
+    const char *path = scratch_path("latency.cfg");
+    assert_true(prune_settle_goal(&goal, device, TYPE_F32, model, path, &measured, &error));
+    assert_true(prune_settle_goal(&again, device, TYPE_F32, model, path, &read, &error));
+    assert_true(goal.reference > 0 && goal.reference == again.reference);
+    assert_true(latencies_are_of(&read, device, TYPE_F32) && !latencies_are_of(&read, device, TYPE_BF16));
+    latencies_free(&read);
+    model->size *= 2;
+    assert_false(latencies_read(path, model, &read, &error));
+    assert_contains(error.message, "measured at size 64");
+    latencies_free(&read);
+    latencies_free(&measured);
+    device->close(device);
+    model_free(model);
+}
+
+static void a_sweep_plots_and_writes_no_model(void **state) {
+    (void)state;
+    const char *plot = scratch_path("sweep.svg");
+    json_t *result = result_of(RUN_ESPALIER("prune", dense, "--sweep", "--data", data, "--out", plot, "--json"));
+    json_t *cuts = json_object_get(result, "cuts");
+    assert_int_equal(json_array_size(cuts), 9);
+    for (int i = 1; i < 9; i++)
+        assert_true(figure(json_array_get(cuts, i), NULL, "gflops") <=
+                    (1.001 - 0.1 * i) * figure(json_array_get(cuts, 0), NULL, "gflops"));
+    assert_true(file_exists(plot));
+    json_decref(result);
+}
+
 static void assert_refused(Outcome outcome, int status, const char *cause) {
     assert_int_equal(outcome.status, status);
     assert_contains(outcome.err, cause);
@@ -163,8 +213,12 @@ static void mistakes_are_refused(void **state) {
     const char *out = scratch_path("refused.safetensors"), *inside = scratch_path("orchard/plot.png");
     assert_refused(RUN_ESPALIER("prune", dense), 2, "--out");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "10"), 2, "from 0 to 1");
-    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "1"), 1, "at most 38 of the 40");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "1"), 1,
+                   "the most that can be reached is --ratio 0.95");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--size", "60"), 1, "use 56 or 64");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "0.1", "--flops", "0.5"), 2, "two goals");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--score", "taylor"), 2, "--data");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--sweep", "--data", data), 2, ".png");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", dense), 1, "--overwrite");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", data), 1, "is a folder");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", inside, "--data", data), 1, "inside the data set");
@@ -194,6 +248,9 @@ int main(void) {
         cmocka_unit_test(calibration_corrects_only_what_the_cut_changed),
         cmocka_unit_test(prune_reports_what_it_wrote),
         cmocka_unit_test(data_brings_scores_and_new_statistics),
+        cmocka_unit_test(every_score_reaches_the_goal_in_rounds),
+        cmocka_unit_test(a_latency_table_is_measured_and_kept),
+        cmocka_unit_test(a_sweep_plots_and_writes_no_model),
         cmocka_unit_test(mistakes_are_refused),
         cmocka_unit_test(the_printed_anchors_paste_into_a_cfg),
     };

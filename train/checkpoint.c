@@ -6,8 +6,17 @@
 #include <string.h>
 #include <zlib.h>
 
-// Only AdamW has the last.
-static const Store stores[] = {STORE_VALUES, STORE_VELOCITY, STORE_SQUARES};
+// Those that the run has, in this order. The penalty records which channels `auto` has chosen.
+static int list_stores(const Recipe *recipe, Store *stores) {
+    int count = 0;
+    stores[count++] = STORE_VALUES;
+    stores[count++] = STORE_VELOCITY;
+    if (recipe->optimizer == OPTIMIZER_ADAMW)
+        stores[count++] = STORE_SQUARES;
+    if (recipe->sparsity == SPARSITY_AUTO)
+        stores[count++] = STORE_PENALTY;
+    return count;
+}
 
 static unsigned sign(unsigned signature, const void *bytes, size_t size) {
     return (unsigned)crc32_z(signature, bytes, size);
@@ -32,15 +41,16 @@ unsigned checkpoint_signature(const Recipe *recipe, const Subset *training, cons
     return signature;
 }
 
-bool checkpoint_save(const Model *model, Engine *engine, Optimizer optimizer, unsigned signature,
+bool checkpoint_save(const Model *model, Engine *engine, const Recipe *recipe, unsigned signature,
                      const History *history, const char *path, Error *error) {
     Totals totals;
     if (!engine_read_totals(engine, &totals, error))
         return false;
+    Store stores[MOST_EXTRA_BUFFERS];
     char *epochs = history_print(history);
     Extras extras = {.state = text_format("%u %.9g %d %d\n%s", signature, totals.loss_scale, totals.good_steps,
                                           totals.skipped_steps, epochs),
-                     .buffer_count = COUNT_OF(stores) - (optimizer != OPTIMIZER_ADAMW)};
+                     .buffer_count = list_stores(recipe, stores)};
     free(epochs);
     bool ok = true;
     for (int i = 0; i < extras.buffer_count; i++) {
@@ -79,8 +89,9 @@ void checkpoint_close(Checkpoint *checkpoint) {
     *checkpoint = (Checkpoint){0};
 }
 
-bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, Error *error) {
-    for (int i = 0; i < LESSER(checkpoint->extras.buffer_count, COUNT_OF(stores)); i++)
+bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, const Recipe *recipe, Error *error) {
+    Store stores[MOST_EXTRA_BUFFERS];
+    for (int i = 0, count = list_stores(recipe, stores); i < LESSER(checkpoint->extras.buffer_count, count); i++)
         if (!engine_load(engine, stores[i], checkpoint->extras.buffers[i], error))
             return false;
     Totals totals;

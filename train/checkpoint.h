@@ -9,7 +9,7 @@
 unsigned checkpoint_signature(const Recipe *recipe, const Subset *training, const Model *teacher);
 
 // `model` holds the engine's average.
-bool checkpoint_save(const Model *model, Engine *engine, Optimizer optimizer, unsigned signature,
+bool checkpoint_save(const Model *model, Engine *engine, const Recipe *recipe, unsigned signature,
                      const History *history, const char *path, Error *error);
 
 typedef struct {
@@ -24,4 +24,4 @@ bool checkpoint_open(Checkpoint *checkpoint, const char *path, unsigned signatur
 void checkpoint_close(Checkpoint *checkpoint);
 
 // For an engine that was created from the checkpoint's model.
-bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, Error *error);
+bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, const Recipe *recipe, Error *error);

@@ -20,6 +20,7 @@ typedef struct {
 
 static const char *const anchor_words[] = {"kmeans", "auto", "keep"};
 static const char *const optimizer_words[] = {"sgd", "adamw"};
+static const char *const score_words[] = {"auto", "gamma", "magnitude", "taylor"};
 static const char *const curve_words[] = {"linear", "cosine"};
 
 #define INTEGER(field, least, most) KEY_INTEGER, offsetof(Recipe, field), least, most, NULL
@@ -75,10 +76,14 @@ static const Key keys[] = {
     {"augment", "plain_share", NUMBER(plain_share, 0, 1)},
     {"sparsity", "lambda", OTHER(KEY_SPARSITY, sparsity)},
     {"sparsity", "start", NUMBER(sparsity_start, 0, 0.8)},
-    {"sparsity", "ratio", NUMBER(ratio, 0, 0.99)},
-    {"sparsity", "share", NUMBER(sparse_share, 0.01, 0.45)},
+    {"sparsity", "share", NUMBER(sparse_share, 0.01, 0.8)},
     {"sparsity", "rate_factor", NUMBER(sparse_rate, 1e-4, 10)},
-    {"finetune", "share", NUMBER(finetune_share, 0.01, 0.45)},
+    {"prune", "goal", CHOICE(goal, goal_names)},
+    {"prune", "value", NUMBER(goal_value, 0, 100)},
+    {"prune", "score", CHOICE(score, score_words)},
+    {"prune", "rounds", INTEGER(rounds, 1, MOST_ROUNDS)},
+    {"prune", "max_drop", NUMBER(most_drop, -1, 1)},
+    {"finetune", "share", NUMBER(finetune_share, 0.01, 0.8)},
     {"finetune", "rate_factor", NUMBER(finetune_rate, 1e-4, 10)},
 };
 
@@ -118,7 +123,10 @@ Recipe recipe_defaults(void) {
                          .value = 0.4f},
         .plain_share = 0.15f,
         .sparsity_start = 0.3f,
-        .ratio = 0.1f,
+        .goal = GOAL_RATIO,
+        .goal_value = 0.1f,
+        .rounds = 1,
+        .most_drop = -1,
         .sparse_share = 0.25f,
         .sparse_rate = 0.5f,
         .finetune_share = 0.25f,

@@ -2,7 +2,8 @@
 #pragma once
 #include "data/anchors.h"
 #include "data/loader.h"
-#include "nn/math/settings.h"
+#include "prune/prune.h"
+#include "prune/scores.h"
 
 typedef enum { CURVE_LINEAR, CURVE_COSINE } Curve;
 
@@ -37,7 +38,12 @@ typedef struct {
 
     float sparsity;       // lambda, 0 or SPARSITY_AUTO
     float sparsity_start; // the share of the epochs before `auto` starts to push
-    float ratio;          // of the channels, that `auto` pushes and `slim` cuts
+
+    GoalKind goal; // what `auto` steers towards and `slim` cuts to
+    float goal_value;
+    ScoreKind score;
+    int rounds;
+    float most_drop; // of mAP50, in a search for the fastest model; negative for no search
 
     // Stages that go on from a trained model: their shares of slim's epochs, and their factors on `rate`.
     float sparse_share, sparse_rate, finetune_share, finetune_rate;

@@ -20,7 +20,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-static const char *const own_outputs[] = {RECIPE_FILE, SPLIT_FILE, ANCHORS_FILE, NULL};
+static const char *const own_outputs[] = {RECIPE_FILE, SPLIT_FILE, ANCHORS_FILE, LATENCY_FILE, NULL};
 
 int run_epochs_for(int images, bool pretrained) {
     double epochs = fmin(fmax(1720 / sqrt(images), 60), 300);
@@ -233,18 +233,29 @@ static bool settle_recipe(Run *run, const RunRequest *request, Error *error) {
                 request->folder, key);
 }
 
+// A resumed run reads its own table, so that it decides as it would have.
+static bool settle_goal(Run *run, const RunRequest *request, Error *error) {
+    const Recipe *recipe = &run->recipe;
+    Workshop *workshop = &run->workshop;
+    workshop->goal = recipe->most_drop >= 0 ? (Goal){.kind = GOAL_SPEEDUP, .value = 1}
+                                            : (Goal){.kind = recipe->goal, .value = recipe->goal_value};
+    run->model->size = recipe->size;
+    char *own = path_join(run->folder, LATENCY_FILE);
+    const char *table = request->resume ? own : request->latency;
+    bool ok = (!table || dataset_check_output(run->dataset, table, error) || file_exists(table)) &&
+              prune_settle_goal(&workshop->goal, workshop->device, workshop->precision, run->model, table,
+                                &run->latencies, error);
+    free(own);
+    return ok;
+}
+
 static bool check_recipe(Run *run, const RunRequest *request, Error *error) {
     const Recipe *recipe = &run->recipe;
     int images;
     if (!model_check_size(run->model, recipe->size, error) || !freeze_layers(run->model, recipe->freeze, error) ||
         !stepper_plan(run->workshop.device, run->workshop.precision, run->model, run->teacher, recipe, &images, error))
         return false;
-    if (recipe->sparsity != SPARSITY_AUTO && !request->prunes)
-        return true;
-    bool *selected = prune_select(run->model, recipe->ratio, error);
-    bool ok = selected != NULL;
-    free(selected);
-    return ok;
+    return (recipe->sparsity != SPARSITY_AUTO && !request->prunes) || settle_goal(run, request, error);
 }
 
 static bool lock_folder(Run *run, Error *error) {
@@ -270,16 +281,19 @@ static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     const Subset *training = &run->workshop.training;
     Heads *heads = &run->model->graph.heads;
     int count = heads->level_count * heads->anchor_count;
-    char *text = recipe_print(recipe), *plot = path_join(run->folder, ANCHORS_FILE);
+    char *text = recipe_print(recipe), *plot = path_join(run->folder, ANCHORS_FILE),
+         *table = path_join(run->folder, LATENCY_FILE);
     AnchorPolicy policy = run->teacher && recipe->anchors == ANCHORS_AUTO ? ANCHORS_KEEP : recipe->anchors;
     bool ok = anchors_choose(policy, training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
                              heads->anchors, count, error) &&
               (!run->teacher || teacher_check(run->teacher, run->model, error)) && lock_folder(run, error) &&
               claim_outputs(request, request->overwrite, error) && write_text(run, RECIPE_FILE, text, error) &&
               (!run->model->split || write_text(run, SPLIT_FILE, run->model->split, error)) &&
+              (!run->latencies.count || latencies_write(&run->latencies, table, error)) &&
               anchors_plot(training, recipe->size, heads->anchors, count, plot, error);
     free(text);
     free(plot);
+    free(table);
     return ok;
 }
 
@@ -300,6 +314,7 @@ void run_close(Run *run) {
         model_free(run->model);
     if (run->teacher)
         model_free(run->teacher);
+    latencies_free(&run->latencies);
     free(run->workshop.training.indices);
     free(run->workshop.validation.indices);
     if (run->dataset)

@@ -4,6 +4,7 @@
 
 #define RECIPE_FILE "recipe.cfg"
 #define SPLIT_FILE "split.json"
+#define LATENCY_FILE "latency.cfg"
 #define ANCHORS_FILE "anchors.png"
 
 typedef struct {
@@ -12,21 +13,23 @@ typedef struct {
     const char *weights; // NULL starts from scratch
     const char *teacher; // NULL for none
     const char *data, *folder;
+    const char *latency; // a table for a speedup, or NULL to measure one
     Recipe recipe;
     bool resume, overwrite;
-    bool prunes; // the job will cut the recipe's ratio, which must be possible
+    bool prunes; // the job will cut to the recipe's goal, which must be possible
     int least_epochs;
     double epoch_share; // of the epochs that suit the data, for a recipe that gives none
-    // What the job writes besides the three files above, ended by NULL. The first is its first checkpoint.
+    // What the job writes besides the files above, ended by NULL. The first is its first checkpoint.
     const char *const *outputs;
 } RunRequest;
 
 typedef struct {
-    Workshop workshop; // the caller sets all but the subsets
+    Workshop workshop; // the caller sets all but the subsets and the goal
     Dataset *dataset;
     Model *model;   // to start from, with its anchors and the split's record
     Model *teacher; // the request's, which the workshop borrows
     Recipe recipe;  // with its epochs and size
+    Latencies latencies;
     const char *folder;
     int lock; // a descriptor, or 0
 } Run;

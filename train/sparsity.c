@@ -3,26 +3,38 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "prune/prune.h"
+#include "prune/scores.h"
+#define X(n, d) (getenv(n) ? atof(getenv(n)) : d)
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
-// Pushed values aim to arrive after this share of the pushing epochs. The rest lets the other channels adapt.
-static const double ARRIVAL = 0.5;
+// Shares of the pushing epochs: channels are chosen during the first, each falls over about the second, and all are due
+// at zero after the third. The rest lets the other channels adapt.
+#define CHOOSING X("X_C", 0.33)
+#define FALLING X("X_P", 0.15)
+#define ARRIVAL X("X_D", 0.55)
+enum { MOST_SCORED_BATCHES = 32 };
 // Momentum takes a while to build up, and the loss pulls back.
 static const double MARGIN = 1.25;
 // Holds a value at zero: several times the loss's usual gradient on a gamma.
 static const float HOLD = 0.1f;
 
-Sparsity sparsity_create(const Model *model) {
+Sparsity sparsity_create(const Model *model, const Goal *goal) {
     size_t count = model->graph.value_count;
-    return (Sparsity){model_copy(model), NEW(float, count), NEW(float, count)};
+    return (Sparsity){.goal = *goal,
+                      .model = model_copy(model),
+                      .penalty = NEW(float, count),
+                      .scores = NEW(float, count),
+                      .scratch = NEW(float, count)};
 }
 
 void sparsity_free(Sparsity *sparsity) {
     if (sparsity->model)
         model_free(sparsity->model);
     free(sparsity->penalty);
+    free(sparsity->scores);
     free(sparsity->scratch);
     *sparsity = (Sparsity){0};
 }
@@ -77,49 +89,8 @@ static void push_all(Sparsity *sparsity) {
     }
 }
 
-typedef struct {
-    float square;
-    int channel;
-} Ranked;
-
-static int compare_largest_first(const void *first, const void *second) {
-    const Ranked *a = first, *b = second;
-    return a->square != b->square ? (a->square < b->square) - (a->square > b->square) : a->channel - b->channel;
-}
-
-// Each channel's share of the squared gammas that its layer would have left when its turn came to go.
-static void score_layer(const float *gammas, int count, float *scores) {
-    Ranked *ranked = NEW(Ranked, count);
-    for (int channel = 0; channel < count; channel++)
-        ranked[channel] = (Ranked){gammas[channel] * gammas[channel], channel};
-    qsort(ranked, count, sizeof *ranked, compare_largest_first);
-    float left = 0;
-    for (int i = 0; i < count; i++) {
-        left += ranked[i].square;
-        scores[ranked[i].channel] = left > 0 ? ranked[i].square / left : 0;
-    }
-    free(ranked);
-}
-
-// The next batch norm undoes a layer's scale, so gammas that sparsity has not touched cannot be compared between
-// layers: ranked as they are, they would gut the few layers whose gammas happen to be small.
-static bool *select_weakest(const Sparsity *sparsity, double ratio, Error *error) {
-    Model scored = *sparsity->model;
-    scored.values = sparsity->scratch;
-    for (int i = 0; i < scored.graph.parameter_count; i++) {
-        const Parameter *gamma = &scored.graph.parameters[i];
-        float *scores = scored.values + gamma->offset;
-        if (gamma->role == ROLE_GAMMA)
-            score_layer(sparsity->model->values + gamma->offset, gamma->shape.channels, scores);
-        // A frozen channel cannot be pushed, so it comes last.
-        for (int channel = 0; gamma->role == ROLE_GAMMA && gamma->frozen && channel < gamma->shape.channels; channel++)
-            scores[channel] += 1;
-    }
-    return prune_select(&scored, ratio, error);
-}
-
 // `travel` is how far a push of 1 would move a value before it is due at zero.
-static void push_selected(Sparsity *sparsity, const bool *selected, double travel) {
+static void push_chosen(Sparsity *sparsity, double travel) {
     const Graph *graph = &sparsity->model->graph;
     for (int i = 0; i < graph->node_count; i++) {
         const Node *node = &graph->nodes[i];
@@ -130,29 +101,58 @@ static void push_selected(Sparsity *sparsity, const bool *selected, double trave
             for (int channel = 0; channel < gamma->shape.channels; channel++) {
                 size_t place = graph->parameters[node->parameters[which]].offset + channel;
                 float distance = fabsf(sparsity->model->values[place]);
-                if (selected[gamma->offset + channel])
-                    sparsity->penalty[place] = distance > 0 ? (float)(MARGIN * distance / travel) : HOLD;
+                if (sparsity->penalty[gamma->offset + channel] > 0)
+                    sparsity->penalty[place] = distance > FLT_EPSILON ? (float)(MARGIN * distance / travel) : HOLD;
             }
     }
 }
 
 static bool plan_auto(Sparsity *sparsity, Engine *engine, Schedule schedule, Error *error) {
     const Recipe *recipe = schedule.recipe;
-    int epoch = (int)(schedule.position / schedule.batches);
-    int start = (int)(recipe->sparsity_start * (float)recipe->epochs);
-    int due = GREATER(start + (int)ceil(ARRIVAL * (recipe->epochs - start)), epoch + 1);
-    double travel = schedule_travel(schedule, due);
-    memset(sparsity->penalty, 0, sparsity->model->graph.value_count * sizeof(float));
-    if (epoch < start || travel <= 0)
-        return true;
-    if (!engine_save(engine, STORE_VALUES, sparsity->model->values, error))
+    int start = (int)(recipe->sparsity_start * (float)recipe->epochs), span = recipe->epochs - start;
+    int epoch = (int)(schedule.position / schedule.batches) - start, choosing = (int)ceil(CHOOSING * span);
+    int due = GREATER(LESSER(epoch + (int)ceil(FALLING * span), (int)ceil(ARRIVAL * span)), epoch + 1);
+    // The first channels are the easiest to tell, so the choice slows down.
+    sparsity->progress = epoch >= 0 && epoch < choosing ? 1 - pow(1 - (epoch + 1.0) / choosing, 2) : 0;
+    sparsity->scored_batches = 0;
+    memset(sparsity->scores, 0, sparsity->model->graph.value_count * sizeof(float));
+    if (!engine_save_vectors(engine, STORE_VALUES, sparsity->model->values, error) ||
+        !engine_save_vectors(engine, STORE_PENALTY, sparsity->penalty, error))
         return false;
-    bool *selected = select_weakest(sparsity, recipe->ratio, error);
-    if (!selected)
-        return false;
-    push_selected(sparsity, selected, travel);
-    free(selected);
+    double travel = schedule_travel(schedule, start + due);
+    if (travel > 0)
+        push_chosen(sparsity, travel);
     return true;
+}
+
+bool sparsity_after_batch(Sparsity *sparsity, Engine *engine, Error *error) {
+    if (sparsity->progress == 0 || sparsity->scored_batches == MOST_SCORED_BATCHES)
+        return true;
+    sparsity->scored_batches++;
+    if (!engine_save_vectors(engine, STORE_GRADIENTS, sparsity->scratch, error))
+        return false;
+    scores_add_taylor(sparsity->model, sparsity->scratch, sparsity->scores);
+    return true;
+}
+
+// A chosen channel is one with a penalty. Its score becomes the least, so that it is chosen again.
+static bool choose_more(Sparsity *sparsity, Engine *engine, Error *error) {
+    size_t count = sparsity->model->graph.value_count;
+    if (getenv("X_MAG")) {
+        engine_save(engine, STORE_VALUES, sparsity->model->values, error);
+        free(sparsity->scores);
+        sparsity->scores = scores_of_magnitude(sparsity->model);
+    }
+    for (size_t i = 0; i < count; i++)
+        sparsity->scores[i] = sparsity->penalty[i] > 0 ? 0 : sparsity->scores[i] + FLT_MIN;
+    bool *chosen = prune_select(sparsity->model, sparsity->scores, &sparsity->goal, sparsity->progress,
+                                (int)X("X_M", WIDTH_MULTIPLE), error);
+    for (size_t i = 0; chosen && i < count; i++)
+        if (chosen[i])
+            sparsity->penalty[i] = HOLD;
+    bool ok = chosen && engine_load(engine, STORE_PENALTY, sparsity->penalty, error);
+    free(chosen);
+    return ok;
 }
 
 bool sparsity_before_epoch(Sparsity *sparsity, Engine *engine, Schedule schedule, float *lambda, Error *error) {
@@ -174,5 +174,5 @@ bool sparsity_after_epoch(Sparsity *sparsity, Engine *engine, Error *error) {
             values[i] = velocity[i] = 0;
     ok = ok && engine_load(engine, STORE_VALUES, values, error) && engine_load(engine, STORE_VELOCITY, velocity, error);
     free(velocity);
-    return ok;
+    return ok && (sparsity->progress == 0 || choose_more(sparsity, engine, error));
 }

@@ -83,7 +83,7 @@ static bool open_tools(Trainer *trainer, Error *error) {
                       loader_most_targets(trainer->loader, &recipe->augmentation), error))
         return false;
     if (recipe->sparsity != 0)
-        trainer->sparsity = sparsity_create(model);
+        trainer->sparsity = sparsity_create(model, &workshop->goal);
     trainer->evaluator = evaluator_create(workshop->device, model, &workshop->validation, &evaluation, error);
     return trainer->evaluator != NULL;
 }
@@ -123,7 +123,7 @@ static bool save(Trainer *trainer, Error *error) {
         model_free(trainer->best);
         trainer->best = NULL;
     }
-    bool ok = checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe->optimizer, trainer->signature,
+    bool ok = checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe, trainer->signature,
                               &trainer->history, trainer->last_path, error);
     trainer->next_save = started + trainer->workshop->save_spacing * (clock_seconds() - started);
     return ok;
@@ -161,7 +161,8 @@ static bool run_steps(Trainer *trainer, float lambda, Epoch *record, Error *erro
         record->measures[MEASURE_RATE] = step.rates[GROUP_WEIGHTS];
         Batch batch;
         if (!loader_batch(trainer->loader, &augmentation, epoch, index, &batch, error) ||
-            !stepper_run(&trainer->stepper, &batch, step, error))
+            !stepper_run(&trainer->stepper, &batch, step, error) ||
+            !sparsity_after_batch(&trainer->sparsity, trainer->stepper.engine, error))
             return false;
         if (!meter_due(&trainer->meter))
             continue;
@@ -245,7 +246,8 @@ static bool resume(Trainer *trainer, Error *error) {
                  trainer->history.count);
     }
     if (ok && !finished(trainer))
-        ok = open_tools(trainer, error) && checkpoint_restore(&checkpoint, trainer->stepper.engine, error) &&
+        ok = open_tools(trainer, error) &&
+             checkpoint_restore(&checkpoint, trainer->stepper.engine, trainer->recipe, error) &&
              (file_exists(trainer->picture_path) || draw_first_batches(trainer, error));
     checkpoint_close(&checkpoint);
     return ok;

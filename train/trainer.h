@@ -1,6 +1,7 @@
 // Trains one model with one recipe, in one folder.
 #pragma once
 #include "infer/evaluate.h"
+#include "prune/goal.h"
 #include "train/history.h"
 #include "train/recipe.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     int save_spacing;
     Subset training, validation;
     const Model *teacher; // to distil from, or NULL; borrowed
+    Goal goal; // that sparsity steers towards
 } Workshop;
 
 EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size);

@@ -126,6 +126,8 @@ int build_conv(Builder *builder, Name name, int x, int filters, Attributes attri
     if (!builder->failed && builder->widths && !attributes.precise)
         builder->failed = !cfg_integer(builder->widths, node.name, 1, MOST_FILTERS, &filters, builder->error);
     node.sized_by_input = builder->sized_by_input;
+    node.starts_branch = builder->in_new_branch;
+    builder->in_new_branch = false;
     if (attributes.deformable)
         node.inputs[node.input_count++] = build_offsets(builder, name, x, attributes);
     return finish_conv(builder, node, filters, bias);
@@ -149,6 +151,15 @@ int build_activation(Builder *builder, Activation activation, int x) {
     if (activation == ACTIVATION_LINEAR)
         return x;
     return build_op(builder, OP_ACTIVATION, (Attributes){.activation = activation}, &x, 1);
+}
+
+bool start_branch(Builder *builder, Name name) {
+    int width = 1;
+    name = within(builder->layer, within(name.text, "conv").text);
+    if (!builder->failed && builder->widths)
+        builder->failed = !cfg_integer(builder->widths, name.text, 0, MOST_FILTERS, &width, builder->error);
+    builder->in_new_branch = width > 0;
+    return width > 0;
 }
 
 int build_strided_unit(Builder *builder, Name name, int x, int filters, Attributes window) {

@@ -14,7 +14,7 @@ typedef struct {
     float depth_multiple, width_multiple;
     Activation activation; // the layer's, or else [net]'s
     Error *error;
-    bool failed, sized_by_input;
+    bool failed, sized_by_input, in_new_branch;
 } Builder;
 
 // A part's name within its layer, such as "m.0.cv1". The layer itself is "".
@@ -44,6 +44,9 @@ int build_conv(Builder *builder, Name name, int x, int filters, Attributes attri
 int build_pointwise(Builder *builder, Name name, int x, int filters, bool bias); // 1x1
 int build_batchnorm(Builder *builder, Name name, int x);
 int build_activation(Builder *builder, Activation activation, int x);
+
+// Announces a branch of two units, ended by an add, of which NAME is the first. False if pruning has removed it.
+bool start_branch(Builder *builder, Name name);
 
 // Convolution (NAME.conv), BN (NAME.bn) and the activation; the second keeps the map's size.
 int build_strided_unit(Builder *builder, Name name, int x, int filters, Attributes window);

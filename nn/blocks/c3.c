@@ -6,6 +6,8 @@ static int build_bottlenecks(Builder *builder, int x, int filters) {
     bool shortcut = read_integer(builder, "shortcut", 0, 1, 1);
     Attributes window = {.size = 3, .stride = 1, .pad = 1, .deformable = read_integer(builder, "deformable", 0, 1, 0)};
     for (int i = 0; i < repeats; i++) {
+        if (shortcut && !start_branch(builder, name_of("m.%d.cv1", i)))
+            continue;
         int y = build_unit(builder, name_of("m.%d.cv1", i), x, filters, 1);
         y = build_strided_unit(builder, name_of("m.%d.cv2", i), y, filters, window);
         x = shortcut ? build_op(builder, OP_ADD, (Attributes){0}, (int[]){x, y}, 2) : y;

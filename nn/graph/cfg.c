@@ -310,6 +310,15 @@ void cfg_set(Cfg *cfg, const char *kind, const char *key, const char *value) {
     set_entry(section, key, value, section->file, section->line);
 }
 
+void cfg_unset(Cfg *cfg, const char *kind, const char *key) {
+    Section *section = cfg_find(cfg, kind);
+    Entry *entry = section ? find_entry(section, key) : NULL;
+    if (!entry)
+        return;
+    free_entry(entry);
+    memmove(entry, entry + 1, (section->entries + --section->entry_count - entry) * sizeof *entry);
+}
+
 const Entry *cfg_entry(Section *section, const char *key) {
     APPEND(section->asked, section->asked_count, text_copy(key));
     Entry *entry = find_entry(section, key);

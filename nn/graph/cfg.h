@@ -34,6 +34,7 @@ char *cfg_print(const Cfg *cfg); // self-contained; the caller frees it
 
 Section *cfg_find(const Cfg *cfg, const char *kind);                          // the first of its kind, or NULL
 void cfg_set(Cfg *cfg, const char *kind, const char *key, const char *value); // adds the section if need be
+void cfg_unset(Cfg *cfg, const char *kind, const char *key);
 
 // Readers leave the target alone when the key is absent. Keys and kinds ignore case.
 const Entry *cfg_entry(Section *section, const char *key); // NULL if absent

@@ -39,6 +39,7 @@ typedef struct {
     int line;             // in the cfg
     bool backward;        // added by differentiation
     bool sized_by_input;  // a convolution whose filters may follow an input's channels, unless [widths] states them
+    bool starts_branch;   // a convolution whose width may be 0, which leaves out everything up to the next add
     Attributes attributes;
     int input_count, output_count, parameter_count;
     int inputs[MOST_OPERANDS], outputs[MOST_OPERANDS], parameters[MOST_PARAMETERS];

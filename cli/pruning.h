@@ -1,0 +1,21 @@
+// What `prune` and `slim` share: the options that say how far to cut, and the before-and-after report.
+#pragma once
+#include "cli/options.h"
+#include "jobs/variant.h"
+#include "prune/goal.h"
+
+typedef struct {
+    double values[GOAL_KIND_COUNT];
+    const char *latency;
+} GoalOptions;
+
+void goal_options(Parser *parser, GoalOptions *options);
+
+// Changes the goal's kind and value if one was given. Giving two is wrong usage.
+bool goal_options_apply(Parser *parser, const GoalOptions *options, Goal *goal, Error *error);
+
+// --score and --rounds.
+void cut_options(Parser *parser, int *score, int *rounds);
+
+void print_variants(const Variant *variants, int count);
+json_t *variant_json(const Variant *variant);

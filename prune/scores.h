@@ -1,0 +1,15 @@
+// How much each BN channel matters. Scores have the layout of the model's values, each in its gamma's place, and the
+// caller frees them.
+#pragma once
+#include "nn/model.h"
+
+typedef enum { SCORE_AUTO, SCORE_GAMMA, SCORE_MAGNITUDE, SCORE_TAYLOR } ScoreKind;
+
+// |gamma|.
+float *scores_of_gamma(const Model *model);
+
+// The length of the channel's filter once BN is folded into it, against the mean of its layer's.
+float *scores_of_magnitude(const Model *model);
+
+// Adds one batch's first-order Taylor score: the square of the change in the loss if gamma and beta became zero.
+void scores_add_taylor(const Model *model, const float *gradients, float *scores);

@@ -1,0 +1,12 @@
+// Times one image's inference, from the tensor to the boxes, at the model's size.
+#pragma once
+#include "nn/engine.h"
+
+// An engine for it, with a seeded picture as its input.
+Engine *stopwatch_open(Device *device, Type precision, const Model *model, Error *error);
+bool stopwatch_time(Engine *engine, double *milliseconds, Error *error);
+
+// Each model's milliseconds. They take short turns, and each gets the lower quartile of its times, so that a busy
+// moment favours none.
+bool stopwatch_compare(Device *device, Type precision, const Model *const *models, int count, double *milliseconds,
+                       Error *error);
