@@ -65,7 +65,7 @@ void model_free(Model *model) {
 
 static void initialize_conv(Model *model, const Node *node, uint64_t seed) {
     Shape weight = model->graph.parameters[node->parameters[CONV_WEIGHT]].shape;
-    double bound = 1 / sqrt((double)weight.height * weight.width * weight.channels);
+    double bound = 1 / sqrt((double)weight.height * weight.width * (node->kind == OP_DEPTHWISE ? 1 : weight.channels));
     for (int i = 0; i < node->parameter_count; i++) {
         const Parameter *parameter = &model->graph.parameters[node->parameters[i]];
         Random random = {seed};
@@ -105,7 +105,7 @@ void model_initialize(Model *model, uint64_t seed) {
             model->values[parameter->offset + j] = parameter->role == ROLE_GAMMA || parameter->role == ROLE_VARIANCE;
     }
     for (int i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i].kind == OP_CONV)
+        if (graph->nodes[i].kind == OP_CONV || graph->nodes[i].kind == OP_DEPTHWISE)
             initialize_conv(model, &graph->nodes[i], seed);
     for (int i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].attributes.deformable)

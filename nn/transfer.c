@@ -139,6 +139,12 @@ static void pass_losses(const Graph *graph, const Node *node, float **losses, fl
         log_note("  starts out changed, as it adds a newly gated layer to another: %s", node->name);
 }
 
+static void part_losses(const Graph *graph, const Node *node, float **losses) {
+    const float *whole = losses[node->inputs[0]];
+    for (int i = 0; i < node->output_count; whole += OUTPUT(graph, node, i++)->shape.channels)
+        memcpy(losses[node->outputs[i]], whole, OUTPUT(graph, node, i)->shape.channels * sizeof *whole);
+}
+
 // A new gate or mask is set to exactly a half, and the loaded weights that read what it scales are doubled. The network
 // then computes what the source did, and its BN statistics still hold. A loss is the factor by which a channel shrank.
 static void make_up_for_gates(Model *model, const Graph *source) {
@@ -155,10 +161,13 @@ static void make_up_for_gates(Model *model, const Graph *source) {
             model_clear_node(model, gate);
         float loss = gate == NONE ? 1 : 2;
         ChannelRule rule = op_of(node->kind)->channels;
-        if (rule == CHANNELS_STARTED && fate_of(graph, node->parameters[CONV_WEIGHT], source) == FATE_LOADED)
+        bool weighs = rule == CHANNELS_STARTED || node->kind == OP_DEPTHWISE;
+        if (weighs && fate_of(graph, node->parameters[CONV_WEIGHT], source) == FATE_LOADED)
             multiply_weights(model, node, losses[node->inputs[0]], loss);
-        else if (rule == CHANNELS_SHARED || rule == CHANNELS_JOINED)
+        else if (!weighs && (rule == CHANNELS_SHARED || rule == CHANNELS_JOINED))
             pass_losses(graph, node, losses, loss);
+        else if (rule == CHANNELS_PARTED)
+            part_losses(graph, node, losses);
     }
     for (int i = 0; i < graph->tensor_count; i++)
         free(losses[i]);

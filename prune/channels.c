@@ -41,6 +41,10 @@ static void tie_node(Channels *channels, const Graph *graph, const Node *node) {
         if (rule == CHANNELS_JOINED)
             first += tensor_width(graph, node->inputs[i]);
     }
+    for (int i = 0, offset = 0; rule == CHANNELS_PARTED && i < node->output_count; i++) {
+        tie(channels, graph, node->outputs[i], channels->firsts[node->inputs[0]] + offset);
+        offset += tensor_width(graph, node->outputs[i]);
+    }
 }
 
 static void pin(Channels *channels, const Graph *graph, const int *tensors, int count) {

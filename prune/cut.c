@@ -133,7 +133,10 @@ static void share_constants(Cut *cut, const Node *node) {
         float inputs[MOST_OPERANDS];
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = cut->constants[first_channel(cut, node->inputs[i]) + channel];
-        cut->constants[first + channel] = op_of(node->kind)->constant(cut->graph, node, cut->values, channel, inputs);
+        int mean = node->kind == OP_DEPTHWISE ? cut->means[first + channel] : NONE; // as for any other filter
+        cut->constants[first + channel] =
+            mean != NONE ? cut->values[mean]
+                         : op_of(node->kind)->constant(cut->graph, node, cut->values, channel, inputs);
     }
 }
 
@@ -146,6 +149,13 @@ static void join_constants(Cut *cut, const Node *node) {
     }
 }
 
+static void part_constants(Cut *cut, const Node *node) {
+    const float *source = cut->constants + first_channel(cut, node->inputs[0]);
+    for (int i = 0; i < node->output_count; source += tensor_width(cut->graph, node->outputs[i++]))
+        memcpy(cut->constants + first_channel(cut, node->outputs[i]), source,
+               tensor_width(cut->graph, node->outputs[i]) * sizeof *source);
+}
+
 static void fold_constants(Cut *cut) {
     find_means(cut);
     for (const Node *node = cut->graph->nodes; node < cut->graph->nodes + cut->graph->node_count; node++) {
@@ -156,6 +166,8 @@ static void fold_constants(Cut *cut) {
             share_constants(cut, node);
         else if (rule == CHANNELS_JOINED)
             join_constants(cut, node);
+        else if (rule == CHANNELS_PARTED)
+            part_constants(cut, node);
     }
 }
 
@@ -171,8 +183,21 @@ static bool narrows(const Cut *cut, int tensor) {
 }
 
 static bool needs_stated_width(const Cut *cut, const Node *node) {
-    return op_of(node->kind)->channels == CHANNELS_STARTED &&
+    return (op_of(node->kind)->channels == CHANNELS_STARTED || node->kind == OP_DEPTHWISE) &&
            (narrows(cut, node->outputs[0]) || (node->sized_by_input && narrows(cut, node->inputs[0])));
+}
+
+// Groups no longer share their input evenly.
+static void state_group_inputs(const Cut *cut, Cfg *cfg) {
+    const Graph *graph = cut->graph;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node->kind != OP_CONV || graph->nodes[graph_producer(graph, node->inputs[0])].kind != OP_SPLIT)
+            continue;
+        char *key = text_format("%s.inputs", node->name), *text = text_format("%d", kept_width(cut, node->inputs[0]));
+        cfg_set(cfg, "widths", key, text);
+        free(key);
+        free(text);
+    }
 }
 
 static Model *build_narrower(const Cut *cut, const Model *model, Error *error) {
@@ -191,6 +216,7 @@ static Model *build_narrower(const Cut *cut, const Model *model, Error *error) {
         cfg_set(cfg, "widths", node->name, text);
         free(text);
     }
+    state_group_inputs(cut, cfg);
     Model *narrower = model_build(cfg, cut->graph->heads.class_count, model->class_names, error);
     cfg_free(cfg);
     if (narrower) {
@@ -213,10 +239,10 @@ static bool check_same_design(const Cut *cut, const Graph *narrower, Error *erro
     return true;
 }
 
-// A weight has the output's channels first and the input's last; any other parameter has the output's, last.
+// A full weight has the output's channels first and the input's last; any other parameter has the output's, last.
 static void copy_kept(const Cut *cut, const Node *node, const Parameter *parameter, float *target) {
     const bool *outputs = cut->removed + first_channel(cut, node->outputs[0]);
-    bool is_weight = parameter->role == ROLE_WEIGHT;
+    bool is_weight = parameter->role == ROLE_WEIGHT && node->kind != OP_DEPTHWISE;
     const bool *last_axis = is_weight ? cut->removed + first_channel(cut, node->inputs[0]) : outputs;
     Shape shape = parameter->shape;
     for (size_t row = 0; row < shape_rows(shape); row++) {

@@ -123,11 +123,23 @@ static void training_tangles(void **state) {
 }
 
 // Runs the forward calls, adding `sign` times `step` to a tensor before it is first read, and weighs the heads.
+// A split's parts are slices that no node writes.
+static bool reads_whole_or_part(const Graph *graph, const Node *node, int tensor) {
+    for (int i = 0; i < node->input_count; i++)
+        for (int part = node->inputs[i]; part != NONE; part = graph->tensors[part].parent) {
+            if (part == tensor)
+                return true;
+            if (graph_producer(graph, part) != NONE)
+                break;
+        }
+    return false;
+}
+
 static double score_at(const Subject *subject, int tensor, const double *step, double sign, float *const *weights) {
     const Graph *graph = engine_graph(subject->engine);
     Context context = spied_context();
     for (int index = 0; index < graph->node_count && !graph->nodes[index].backward; index++) {
-        if (step && node_reads(&graph->nodes[index], tensor)) {
+        if (step && reads_whole_or_part(graph, &graph->nodes[index], tensor)) {
             View view = spied_view(subject->engine, tensor);
             for (size_t i = 0; i < shape_count(view.shape); i++)
                 ((double *)view.data)[i] += sign * step[i];

@@ -97,20 +97,24 @@ static void assert_parameter_gradient(Probe *probe, Call backward, int parameter
                     view_of_array(backward.gradients[parameter], count, TYPE_F32));
 }
 
-static void convolution(void **state) {
-    (void)state;
+static void assert_convolution(OpKind kind, OpKind input_kind, OpKind weight_kind, int filters, int inputs_of_each) {
     static const int windows[][3] = {{1, 1, 0}, {3, 1, 1}, {3, 2, 1}, {3, 2, 0}, {6, 2, 2}};
     for (int i = 0; i < COUNT_OF(windows); i++) {
         Attributes window = {.size = windows[i][0], .stride = windows[i][1], .pad = windows[i][2]};
-        Probe probe = probe_of(OP_CONV, prepare_conv, (Case){"", {2, 7, 6, 3}, window, WITH_BIAS, .count = 4}, 1);
-        Call input = backward_of(&probe, OP_CONV_INPUT_GRADIENT, probe.dy, 1);
+        Probe probe = probe_of(kind, prepare_conv, (Case){"", {2, 7, 6, 3}, window, WITH_BIAS, .count = filters}, 1);
+        Call input = backward_of(&probe, input_kind, probe.dy, 1);
         assert_input_gradient(&probe, &input);
-        Call weight =
-            backward_of(&probe, OP_CONV_WEIGHT_GRADIENT, (View[]){probe.dy[0], probe.trial.call.inputs[0]}, 2);
-        assert_parameter_gradient(&probe, weight, CONV_WEIGHT, 4 * window.size * window.size * 3);
-        assert_parameter_gradient(&probe, weight, CONV_BIAS, 4);
+        Call weight = backward_of(&probe, weight_kind, (View[]){probe.dy[0], probe.trial.call.inputs[0]}, 2);
+        assert_parameter_gradient(&probe, weight, CONV_WEIGHT, filters * window.size * window.size * inputs_of_each);
+        assert_parameter_gradient(&probe, weight, CONV_BIAS, filters);
         probe_free(&probe);
     }
+}
+
+static void convolution(void **state) {
+    (void)state;
+    assert_convolution(OP_CONV, OP_CONV_INPUT_GRADIENT, OP_CONV_WEIGHT_GRADIENT, 4, 3);
+    assert_convolution(OP_DEPTHWISE, OP_DEPTHWISE_INPUT_GRADIENT, OP_DEPTHWISE_WEIGHT_GRADIENT, 3, 1);
 }
 
 // The inputs of a backward call that sums gradients: x, perhaps the saved statistics, and each dy.

@@ -53,6 +53,17 @@ static const Case frozen_convs[] = {
     {"frozen weight", {2, 5, 7, 13}, WINDOW(1, 1, 0), WITH_BIAS | NO_FIRST_GRADIENT},
 };
 
+static const Case depthwise_convs[] = {
+    {"3x3", {2, 5, 11, EVERY_WIDTH}, WINDOW(3, 1, 1)},
+    {"3x3, many rows", {2, 35, 31, 24}, WINDOW(3, 1, 1), WITH_BIAS},
+    {"3x3, one pixel", {3, 1, 1, 24}, WINDOW(3, 1, 1)},
+    {"3x3, stride 2, even sides", {2, 8, 40, 33}, WINDOW(3, 2, 1)},
+    {"3x3, stride 2, no padding", {3, 8, 21, 16}, WINDOW(3, 2, 0), WITH_BIAS},
+    {"7x7, wider than the map", {1, 6, 2, 80}, WINDOW(7, 1, 3)},
+    {"4x4, stride 3, wide padding", {1, 7, 29, 16}, WINDOW(4, 3, 3), WITH_BIAS},
+    {"1x1, stride 2", {2, 7, 6, 13}, WINDOW(1, 2, 0), WITH_BIAS},
+};
+
 static const Case norms[] = {
     {"batch", {2, 5, 7, EVERY_WIDTH}, BATCH},
     {"batch, residual", {3, 3, 3, EVERY_WIDTH}, BATCH, WITH_RESIDUAL},
@@ -225,6 +236,10 @@ static const Family families[] = {
     {"conv_input_gradient", OP_CONV_INPUT_GRADIENT, prepare_conv_input_gradient, {CASES(convs)}},
     {"conv_weight_gradient", OP_CONV_WEIGHT_GRADIENT, prepare_conv_weight_gradient,
      {CASES(convs), CASES(frozen_convs)}},
+    {"depthwise", OP_DEPTHWISE, prepare_conv, {CASES(depthwise_convs)}},
+    {"depthwise_input_gradient", OP_DEPTHWISE_INPUT_GRADIENT, prepare_conv_input_gradient, {CASES(depthwise_convs)}},
+    {"depthwise_weight_gradient", OP_DEPTHWISE_WEIGHT_GRADIENT, prepare_conv_weight_gradient,
+     {CASES(depthwise_convs), CASES(frozen_convs)}},
     {"batchnorm", OP_BATCHNORM, prepare_batchnorm, {CASES(norms)}},
     {"batchnorm_gradient", OP_BATCHNORM_GRADIENT, prepare_batchnorm_gradient, {CASES(norm_gradients)}},
     {"activation", OP_ACTIVATION, prepare_activation, {CASES(activations)}},

@@ -31,6 +31,8 @@ static const char other_blocks[] =
     "[conv]\nname=stage4\nfilters=16\nsize=3\nstride=2\ndeformable=1\n"
     "[ca]\nname=lines4\n"
     "[conv]\nname=down8\nfilters=24\nsize=3\nstride=2\n"
+    "[conv]\nname=each8\ngroups=depthwise\nsize=3\n"
+    "[conv]\nname=thirds8\nfilters=24\ngroups=3\n"
     "[csp]\nname=stage8\nfilters=16\njoin_activation=silu\n"
     "[se]\nname=out8\nreduction=3\n"
     "[yolo]\nname=detect\nfrom=lines4, out8\nanchors=4,5, 6,11, 12,8, 11,22, 23,16, 28,34\n"

@@ -26,9 +26,10 @@ typedef struct {
 // The weights are ones that the precision holds, so that a back end loses nothing by rounding them.
 static ConvShapes conv_parameters(Trial *trial, const Case *entry) {
     Shape x = trial_widen(trial, entry->shape), y = window_output(x, entry->attributes);
-    y.channels = entry->count ? entry->count : x.channels + 3;
+    bool depthwise = kind_is_depthwise(trial->call.kind);
+    y.channels = entry->count ? entry->count : x.channels + (depthwise ? 0 : 3);
     y = trial_widen(trial, y);
-    size_t fan_in = (size_t)entry->attributes.size * entry->attributes.size * x.channels;
+    size_t fan_in = (size_t)entry->attributes.size * entry->attributes.size * (depthwise ? 1 : x.channels);
     size_t sizes[MOST_PARAMETERS] = {fan_in * y.channels, entry->options & WITH_BIAS ? y.channels : 0};
     double spread = 3 / sqrt((double)fan_in);
     trial_parameters(trial, sizes);

@@ -74,7 +74,8 @@ void trial_parameters(Trial *trial, const size_t sizes[MOST_PARAMETERS]) {
         trial->call.parameters[i] = sizes[i] ? context->stores[STORE_VALUES] + offsets[i] : NULL;
 
     OpKind kind = trial->call.kind;
-    if (kind != OP_CONV_WEIGHT_GRADIENT && !trial->call.attributes.batch_statistics)
+    if (kind != OP_CONV_WEIGHT_GRADIENT && kind != OP_DEPTHWISE_WEIGHT_GRADIENT &&
+        !trial->call.attributes.batch_statistics)
         return;
     context->stores[STORE_GRADIENTS] = trial_memory(trial, context->value_count * sizeof(float));
     for (int group = 0; group < TRAINED_GROUPS; group++)

@@ -62,7 +62,7 @@ bool read_activation(Section *section, const char *key, Activation *activation, 
     return ok;
 }
 
-static int width_of(const Builder *builder, int tensor) {
+int width_of(const Builder *builder, int tensor) {
     return builder->failed ? 0 : builder->graph->tensors[tensor].shape.channels;
 }
 
@@ -90,7 +90,8 @@ static int finish_node(Builder *builder, Node node) {
         builder_fail(builder, "a model may have at most %d operations and %d parameters", MOST_NODES, MOST_VALUES);
     if (builder->failed)
         return NONE;
-    node.outputs[node.output_count++] = graph_add_tensor(graph, (Shape){0}, TYPE_F32);
+    if (!node.output_count)
+        node.outputs[node.output_count++] = graph_add_tensor(graph, (Shape){0}, TYPE_F32);
     graph_insert_node(graph, graph->node_count, node);
     Error cause;
     if (!graph_shape_node(graph, &node, TYPE_F32, &cause))
@@ -107,8 +108,17 @@ int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *in
     return finish_node(builder, node);
 }
 
+void build_split(Builder *builder, int x, const int *widths, int count, int *parts) {
+    Node node = start_node(builder, OP_SPLIT, (Name){""}, (Attributes){0}, x);
+    for (int i = 0; i < count; i++)
+        parts[i] = node.outputs[node.output_count++] =
+            graph_add_tensor(builder->graph, (Shape){.channels = widths[i]}, TYPE_F32);
+    finish_node(builder, node);
+}
+
 static int finish_conv(Builder *builder, Node node, int filters, bool bias) {
-    Shape weight = {filters, node.attributes.size, node.attributes.size, width_of(builder, node.inputs[0])};
+    Shape weight = {node.kind == OP_DEPTHWISE ? 1 : filters, node.attributes.size, node.attributes.size,
+                    width_of(builder, node.inputs[0])};
     add_parameter(builder, &node, "weight", ROLE_WEIGHT, weight);
     if (bias)
         add_parameter(builder, &node, "bias", ROLE_BIAS, (Shape){1, 1, 1, filters});
@@ -135,6 +145,10 @@ int build_conv(Builder *builder, Name name, int x, int filters, Attributes attri
 
 int build_pointwise(Builder *builder, Name name, int x, int filters, bool bias) {
     return build_conv(builder, name, x, filters, (Attributes){.size = 1, .stride = 1}, bias);
+}
+
+int build_depthwise(Builder *builder, Name name, int x, Attributes window, bool bias) {
+    return finish_conv(builder, start_node(builder, OP_DEPTHWISE, name, window, x), width_of(builder, x), bias);
 }
 
 int build_batchnorm(Builder *builder, Name name, int x) {

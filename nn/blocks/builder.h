@@ -32,16 +32,21 @@ int read_filters(Builder *builder); // required; scaled by the width multiple, a
 int read_repeats(Builder *builder); // scaled by the depth multiple
 bool read_activation(Section *section, const char *key, Activation *activation, Error *error);
 
-// Marks the layer's later convolutions as `sized_by_input`, so that pruning states their widths.
+int width_of(const Builder *builder, int tensor);
+// The same, and marks the layer's later convolutions as `sized_by_input`, so that pruning states their widths.
 int channels_of(Builder *builder, int tensor);
 
 // A node without parameters.
 int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *inputs, int count);
 
+// Cuts x's channels into `count` parts of these widths, which must add up to x's.
+void build_split(Builder *builder, int x, const int *widths, int count, int *parts);
+
 // Its parameters are NAME.weight and NAME.bias. Unless it is `precise` (a head), [widths] may change its filters.
 // A `deformable` one gets its offsets from a convolution of its own, NAME.offset.
 int build_conv(Builder *builder, Name name, int x, int filters, Attributes attributes, bool bias);
 int build_pointwise(Builder *builder, Name name, int x, int filters, bool bias); // 1x1
+int build_depthwise(Builder *builder, Name name, int x, Attributes window, bool bias);
 int build_batchnorm(Builder *builder, Name name, int x);
 int build_activation(Builder *builder, Activation activation, int x);
 

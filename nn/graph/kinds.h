@@ -18,6 +18,11 @@ typedef enum {
     // (dy, x; weight [, bias]) -> nothing but the parameters' gradients
     OP_CONV_WEIGHT_GRADIENT,
 
+    // The same three, with each channel convolved on its own and no activation. Weights are (1, size, size, channels).
+    OP_DEPTHWISE,
+    OP_DEPTHWISE_INPUT_GRADIENT,
+    OP_DEPTHWISE_WEIGHT_GRADIENT,
+
     // (x [, residual]; gamma, beta, mean, variance) -> y = activation(gamma * normalised x + beta) + residual.
     // With `batch_statistics`, x is normalised by its own mean and biased variance; a second output (f32, two rows:
     // mean, and 1 / sqrt(variance + epsilon)) saves them; and the parameters mean and variance move towards the
@@ -82,6 +87,10 @@ typedef enum {
 
     OP_KIND_COUNT
 } OpKind;
+
+static inline bool kind_is_depthwise(OpKind kind) {
+    return kind >= OP_DEPTHWISE && kind <= OP_DEPTHWISE_WEIGHT_GRADIENT;
+}
 
 typedef enum {
     ACTIVATION_LINEAR,

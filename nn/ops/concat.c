@@ -23,7 +23,18 @@ static void concat_gradient(Backward *backward, int index) {
         backward_add_output(backward, place, node.inputs[i]);
 }
 
-// Only the sibling pass splits a forward tensor, after shapes are settled, and all of its parts have gradients.
+// The parts keep the channels that they were given.
+static bool split_shape(Graph *graph, const Node *node, Error *error) {
+    (void)error;
+    Shape shape = INPUT(graph, node, 0)->shape;
+    for (int i = 0; i < node->output_count; i++) {
+        shape.channels = OUTPUT(graph, node, i)->shape.channels;
+        OUTPUT(graph, node, i)->shape = shape;
+    }
+    return true;
+}
+
+// A forward tensor is split only among groups or siblings, where all of its parts have gradients.
 static void split_gradient(Backward *backward, int index) {
     Node node = backward->graph->nodes[index];
     int parts[MOST_OPERANDS];
@@ -34,4 +45,4 @@ static void split_gradient(Backward *backward, int index) {
 
 const Op op_concat = {
     .name = "concat", .shape = concat_shape, .gradient = concat_gradient, .channels = CHANNELS_JOINED};
-const Op op_split = {.name = "split", .gradient = split_gradient};
+const Op op_split = {.name = "split", .shape = split_shape, .gradient = split_gradient, .channels = CHANNELS_PARTED};

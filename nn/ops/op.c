@@ -4,6 +4,7 @@
 
 extern const Op op_pixels, op_conv, op_conv_input_gradient, op_conv_weight_gradient, op_batchnorm, op_activation,
     op_add, op_concat, op_split, op_maxpool, op_upsample, op_reduce, op_broadcast, op_sample;
+extern const Op op_depthwise, op_depthwise_input_gradient, op_depthwise_weight_gradient;
 
 #define NAMED(text) (&(const Op){.name = (text)})
 
@@ -12,6 +13,9 @@ static const Op *const ops[OP_KIND_COUNT] = {
     [OP_CONV] = &op_conv,
     [OP_CONV_INPUT_GRADIENT] = &op_conv_input_gradient,
     [OP_CONV_WEIGHT_GRADIENT] = &op_conv_weight_gradient,
+    [OP_DEPTHWISE] = &op_depthwise,
+    [OP_DEPTHWISE_INPUT_GRADIENT] = &op_depthwise_input_gradient,
+    [OP_DEPTHWISE_WEIGHT_GRADIENT] = &op_depthwise_weight_gradient,
     [OP_BATCHNORM] = &op_batchnorm,
     [OP_BATCHNORM_GRADIENT] = NAMED("batchnorm gradient"),
     [OP_ACTIVATION] = &op_activation,

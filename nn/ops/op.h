@@ -8,6 +8,7 @@ typedef enum {
     CHANNELS_STARTED, // the output's are new: the weight's first axis and the bias. The input's are its last axis.
     CHANNELS_SHARED,  // channel i of every input, output and parameter is one channel
     CHANNELS_JOINED,  // the output's are the inputs', end to end
+    CHANNELS_PARTED,  // the input's are the outputs', end to end
 } ChannelRule;
 
 typedef struct Backward Backward;

@@ -19,12 +19,16 @@ static bool share_starts(Layout *part, Layout *whole, int offset) {
     return changed;
 }
 
-// A concat starts a run at each part, and every tensor that shares its channels must then be cut alike.
+// A concat or a split starts a run at each part, and every tensor that shares its channels must then be cut alike.
 static void spread_starts(const Graph *graph, Layout *layouts) {
     for (bool changed = true; changed;) {
         changed = false;
         for (const Node *node = graph->nodes; node != graph->nodes + graph->node_count; node++) {
             ChannelRule rule = op_of(node->kind)->channels;
+            for (int i = 0, offset = 0; rule == CHANNELS_PARTED && i < node->output_count; i++) {
+                changed |= share_starts(&layouts[node->outputs[i]], &layouts[node->inputs[0]], offset);
+                offset += layouts[node->outputs[i]].count;
+            }
             if (rule != CHANNELS_SHARED && rule != CHANNELS_JOINED)
                 continue;
             for (int i = 0, offset = 0; i < node->input_count; i++) {
@@ -94,10 +98,13 @@ bool pad_channels(Graph *graph, int multiple, Error *error) {
                 pad_parameter(PARAMETER(graph, node, i), NULL, output);
         }
         shut_sigmoid(graph, node);
+        for (int i = 0; node->kind == OP_SPLIT && i < node->output_count; i++)
+            OUTPUT(graph, node, i)->shape.channels = layouts[node->outputs[i]].padded_count;
         if (node->kind == OP_PIXELS) {
             node->attributes.size = output->padded_count;
             if (output->padded_count != ROUND_UP(output->count, multiple))
-                ok = FAIL(error, "this device cannot add a concat of narrow layers to the input's own channels");
+                ok = FAIL(error,
+                          "this device cannot part the input's own channels among groups or the layers of a concat");
         }
     }
     for (int i = 0; i < graph->tensor_count; i++) {

@@ -71,19 +71,38 @@ Context spied_context(void) {
     return context_seen;
 }
 
+// Calls may know a tensor only by its slices, as when a concat is split again.
+static View widened(const Graph *graph, View view, int own, int tensor) {
+    for (; own != NONE && own != tensor; own = graph->tensors[own].parent)
+        view.data = (char *)view.data - graph->tensors[own].channel * type_size(view.type);
+    view.shape = graph->tensors[tensor].shape;
+    return own == tensor ? view : (View){0};
+}
+
 View spied_view(const Engine *engine, int tensor) {
     const Graph *graph = engine_graph(engine);
     for (int index = 0; index < graph->node_count; index++) {
         const Node *node = &graph->nodes[index];
-        for (int i = 0; i < node->input_count; i++)
-            if (node->inputs[i] == tensor)
-                return spied[index].inputs[i];
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i] == tensor)
-                return spied[index].outputs[i];
+        View view = {0};
+        for (int i = 0; !view.data && i < node->input_count; i++)
+            view = widened(graph, spied[index].inputs[i], node->inputs[i], tensor);
+        for (int i = 0; !view.data && i < node->output_count; i++)
+            view = widened(graph, spied[index].outputs[i], node->outputs[i], tensor);
+        if (view.data)
+            return view;
     }
     fail_msg("no call has tensor %d", tensor);
     abort();
+}
+
+Model *scrambled_model(const char *text) {
+    Error error;
+    Cfg *cfg = cfg_parse(text, "test.cfg", &error);
+    Model *model = cfg ? model_build(cfg, 2, NULL, &error) : NULL;
+    cfg_free(cfg);
+    require(model, &error);
+    selftest_scramble(model);
+    return model;
 }
 
 Model *pruned_model(void) {
@@ -101,8 +120,23 @@ typedef struct {
     Random random;
     FILE *text;
     int count, strides[TANGLED_LAYERS], channels[TANGLED_LAYERS];
-    char widths[1024];
+    char widths[8192];
 } Tangle;
+
+// Uneven, as pruning leaves them. Returns their filters in all.
+static int add_tangled_groups(Tangle *tangle, int inputs) {
+    int count = inputs >= 12 && random_below(&tangle->random, 2) ? 12 : inputs >= 3 ? 3 : 2, filters = 0;
+    fprintf(tangle->text, "groups=%d\n", count);
+    for (int group = 0; group < count; group++) {
+        int own = 1 + random_below(&tangle->random, count > 3 ? 2 : 3);
+        size_t used = strlen(tangle->widths);
+        snprintf(tangle->widths + used, sizeof tangle->widths - used, "layer%d.conv.%d=%d\nlayer%d.conv.%d.inputs=%d\n",
+                 tangle->count, group, own, tangle->count, group,
+                 inputs * (group + 1) / count - inputs * group / count);
+        filters += own;
+    }
+    return filters;
+}
 
 static void add_tangled_conv(Tangle *tangle, int stride) {
     static const char *const activations[] = {"linear", "silu", "relu", "leaky", "hardswish", "sigmoid"};
@@ -110,11 +144,20 @@ static void add_tangled_conv(Tangle *tangle, int stride) {
     int layer = tangle->count,
         size = layer ? 1 + 2 * random_below(&tangle->random, 2) : 2 + random_below(&tangle->random, 5);
     int normalise = random_below(&tangle->random, 4) > 0;
-    fprintf(tangle->text, "[conv]\nfilters=8\nsize=%d\nstride=%d\npad=%d\nbatch_normalize=%d\nactivation=%s\n", size,
+    fprintf(tangle->text, "[conv]\nfilters=24\nsize=%d\nstride=%d\npad=%d\nbatch_normalize=%d\nactivation=%s\n", size,
             stride, (size - 1) / 2, normalise, activations[random_below(&tangle->random, COUNT_OF(activations))]);
-    fprintf(tangle->text, "deformable=%d\n", random_below(&tangle->random, 4) == 0);
+    enum { DEFORMABLE, DEPTHWISE, GROUPED, VARIANTS = 5 };
+    int variant = random_below(&tangle->random, VARIANTS);
     tangle->strides[layer] *= stride;
-    tangle->channels[layer] = widths[random_below(&tangle->random, COUNT_OF(widths))];
+    if (layer && variant == GROUPED) {
+        tangle->channels[layer] = add_tangled_groups(tangle, tangle->channels[layer]);
+        return;
+    }
+    if (layer && variant == DEPTHWISE)
+        fputs("groups=24\n", tangle->text);
+    else
+        tangle->channels[layer] = widths[random_below(&tangle->random, COUNT_OF(widths))];
+    fprintf(tangle->text, "deformable=%d\n", variant == DEFORMABLE);
     size_t used = strlen(tangle->widths);
     snprintf(tangle->widths + used, sizeof tangle->widths - used, "layer%d.conv=%d\n", layer, tangle->channels[layer]);
 }
@@ -155,6 +198,10 @@ static void add_tangled_layer(Tangle *tangle) {
     if (kind == HALVE && tangle->strides[layer] == 4) {
         fputs("[upsample]\n", tangle->text);
         tangle->strides[layer] = 2;
+    } else if (kind == HALVE && random_below(&tangle->random, 6) == 0) {
+        fputs("[focus]\nfilters=8\n", tangle->text);
+        tangle->strides[layer] *= 2;
+        tangle->channels[layer] = 8;
     } else if (kind <= HALVE) {
         add_tangled_conv(tangle, kind == HALVE ? 2 : 1);
     } else {
@@ -179,13 +226,8 @@ Model *tangled_model(int seed) {
     }
     fprintf(tangle.text, "[yolo]\nfrom=%d,%d\nanchors=3,4, 7,6\n[widths]\n%s", last[2], last[4], tangle.widths);
     fclose(tangle.text);
-    Error error;
-    Cfg *cfg = cfg_parse(text, "tangled.cfg", &error);
-    Model *model = cfg ? model_build(cfg, 2, NULL, &error) : NULL;
-    cfg_free(cfg);
+    Model *model = scrambled_model(text);
     free(text);
-    require(model, &error);
-    selftest_scramble(model);
     return model;
 }
 

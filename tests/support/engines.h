@@ -20,6 +20,9 @@ const Call *spied_calls(void);
 Context spied_context(void);
 View spied_view(const Engine *engine, int tensor);
 
+// Of two classes, with values from selftest_scramble.
+Model *scrambled_model(const char *text);
+
 // The selftest's model, with widths as pruning might leave them.
 Model *pruned_model(void);
 

@@ -35,6 +35,7 @@ extern const Kernel kernel_pixels, kernel_normalize, kernel_normalize_gradient, 
     kernel_maxpool_gradient, kernel_upsample, kernel_upsample_gradient, kernel_loss, kernel_optimize, kernel_detect;
 extern const Kernel kernel_reduce, kernel_broadcast, kernel_sample, kernel_sample_gradient;
 extern const Kernel kernel_distill;
+extern const Kernel kernel_depthwise, kernel_depthwise_gradient;
 
 // The parts of OP_CONV and OP_CONV_WEIGHT_GRADIENT that concern the bias.
 extern const Kernel kernel_bias, kernel_bias_gradient;

@@ -6,6 +6,9 @@ enum { ALIGNMENT = 256 };
 
 static const Kernel *const kernels[OP_KIND_COUNT] = {
     [OP_PIXELS] = &kernel_pixels,
+    [OP_DEPTHWISE] = &kernel_depthwise,
+    [OP_DEPTHWISE_INPUT_GRADIENT] = &kernel_depthwise,
+    [OP_DEPTHWISE_WEIGHT_GRADIENT] = &kernel_depthwise_gradient,
     [OP_BATCHNORM] = &kernel_normalize,
     [OP_BATCHNORM_GRADIENT] = &kernel_normalize_gradient,
     [OP_ACTIVATION] = &kernel_normalize,

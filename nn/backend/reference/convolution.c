@@ -12,7 +12,8 @@ typedef struct {
 // The wanted one of the three starts at zero.
 static Convolution convolution_of(const Call *call, View x, View y, Wanted wanted) {
     Attributes window = call->attributes;
-    size_t count = (size_t)y.shape.channels * window.size * window.size * x.shape.channels;
+    size_t count =
+        (size_t)y.shape.channels * window.size * window.size * (kind_is_depthwise(call->kind) ? 1 : x.shape.channels);
     Convolution convolution = {wanted == WANT_INPUT ? NEW(double, shape_count(x.shape)) : view_read(x),
                                wanted == WANT_OUTPUT ? NEW(double, shape_count(y.shape)) : view_read(y),
                                NEW(double, count), count};
@@ -51,8 +52,13 @@ static Convolution convolve(const Call *call, View x, View y, Wanted wanted) {
             if (!window_source(call->attributes, x.shape, y.shape, row, tap, &source))
                 continue;
             for (int filter = 0; filter < filters; filter++)
-                multiply_tap(wanted, result.x + source * inputs, result.weight + ((size_t)filter * taps + tap) * inputs,
-                             result.y + row * filters + filter, inputs);
+                if (kind_is_depthwise(call->kind))
+                    multiply_tap(wanted, result.x + source * inputs + filter,
+                                 result.weight + (size_t)tap * filters + filter, result.y + row * filters + filter, 1);
+                else
+                    multiply_tap(wanted, result.x + source * inputs,
+                                 result.weight + ((size_t)filter * taps + tap) * inputs,
+                                 result.y + row * filters + filter, inputs);
         }
     return result;
 }

@@ -11,6 +11,7 @@
 extern const Kernel KERNEL(pixels), KERNEL(add), KERNEL(normalize), KERNEL(normalize_gradient), KERNEL(maxpool),
     KERNEL(maxpool_gradient), KERNEL(upsample), KERNEL(upsample_gradient), KERNEL(optimize);
 extern const Kernel KERNEL(reduce), KERNEL(broadcast), KERNEL(sample), KERNEL(sample_gradient);
+extern const Kernel KERNEL(depthwise), KERNEL(depthwise_gradient);
 extern const Method KERNEL(direct), KERNEL(blas);
 
 void KERNEL(compose)(const Composition *compositions, View pixels);

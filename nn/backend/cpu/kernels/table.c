@@ -4,6 +4,9 @@ const Kernels KERNEL(kernels) = {
     .of_kind =
         {
             [OP_PIXELS] = &KERNEL(pixels),
+            [OP_DEPTHWISE] = &KERNEL(depthwise),
+            [OP_DEPTHWISE_INPUT_GRADIENT] = &KERNEL(depthwise),
+            [OP_DEPTHWISE_WEIGHT_GRADIENT] = &KERNEL(depthwise_gradient),
             [OP_BATCHNORM] = &KERNEL(normalize),
             [OP_BATCHNORM_GRADIENT] = &KERNEL(normalize_gradient),
             [OP_ACTIVATION] = &KERNEL(normalize),
