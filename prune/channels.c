@@ -77,6 +77,8 @@ Channels channels_find(const Graph *graph) {
         if (op_of(node->kind)->channels == CHANNELS_PINNED) {
             pin(&channels, graph, node->inputs, node->input_count);
             pin(&channels, graph, node->outputs, node->output_count);
+        } else if (node->attributes.deformable) {
+            pin(&channels, graph, &node->inputs[1], 1); // its offsets
         }
     return channels;
 }
