@@ -15,16 +15,23 @@ float *scores_of_gamma(const Model *model) {
     return scores;
 }
 
-// 1 where the BN follows no single convolution.
+// A BN follows a convolution, or the join of several, as with groups.
 static double filter_length(const Model *model, const Node *before, int filter) {
-    if (before->kind != OP_CONV)
-        return 1;
-    const Parameter *weight = &model->graph.parameters[before->parameters[CONV_WEIGHT]];
-    size_t length = shape_count(weight->shape) / weight->shape.batch;
-    const float *taps = model->values + weight->offset + filter * length;
+    const Graph *graph = &model->graph;
+    while (before->kind == OP_CONCAT) {
+        const int *part = before->inputs;
+        for (; filter >= tensor_width(graph, *part); part++)
+            filter -= tensor_width(graph, *part);
+        before = &graph->nodes[graph_producer(graph, *part)];
+    }
+    const Parameter *weight = &graph->parameters[before->parameters[CONV_WEIGHT]];
+    size_t filters = tensor_width(graph, before->outputs[0]), length = shape_count(weight->shape) / filters;
+    const float *values = model->values + weight->offset;
     double squares = 0;
-    for (size_t i = 0; i < length; i++)
-        squares += (double)taps[i] * taps[i];
+    for (size_t i = 0; i < length; i++) {
+        double tap = values[before->kind == OP_DEPTHWISE ? i * filters + filter : filter * length + i];
+        squares += tap * tap;
+    }
     return sqrt(squares);
 }
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "nn/ops/op.h"
 #include "nn/transfer.h"
+#include "prune/scores.h"
 #include "tests/support/engines.h"
 
 #include <string.h>
@@ -62,6 +63,16 @@ static void spread_diagonally(const Model *grouped, int groups, Model *dense) {
     }
 }
 
+static void assert_same_magnitudes(const Model *a, const Model *b) {
+    float *first = scores_of_magnitude(a), *second = scores_of_magnitude(b);
+    const float *own = first + (values_of(a, "b.bn.weight") - a->values),
+                *other = second + (values_of(b, "b.bn.weight") - b->values);
+    for (int i = 0; i < INPUTS; i++)
+        assert_float_equal(own[i], other[i], 1e-5);
+    free(first);
+    free(second);
+}
+
 static void groups_are_a_diagonal_of_blocks(void **state) {
     (void)state;
     static const int counts[] = {2, 8, 12, INPUTS};
@@ -73,6 +84,7 @@ static void groups_are_a_diagonal_of_blocks(void **state) {
         assert_int_equal(more.parameters - less.parameters, spared);
         assert_float_equal(1e9 * (more.gflops - less.gflops), 2 * 8 * 8 * spared, 0.5);
         spread_diagonally(grouped, counts[i], dense);
+        assert_same_magnitudes(grouped, dense);
         assert_same_heads(grouped, dense);
         free(keys);
     }
