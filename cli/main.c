@@ -5,12 +5,9 @@
 
 #include <string.h>
 
-extern const Command command_slim __attribute__((weak)), command_train __attribute__((weak)),
-    command_prune __attribute__((weak)), command_finetune __attribute__((weak)), command_gradcam __attribute__((weak)),
-    command_eval __attribute__((weak)), command_detect __attribute__((weak)), command_check __attribute__((weak)),
-    command_anchors __attribute__((weak)), command_info __attribute__((weak)), command_bench __attribute__((weak)),
-    command_split __attribute__((weak)), command_augment __attribute__((weak)), command_synth __attribute__((weak)),
-    command_selftest __attribute__((weak));
+extern const Command command_slim, command_train, command_prune, command_finetune, command_gradcam, command_eval,
+    command_detect, command_check, command_anchors, command_info, command_bench, command_split, command_augment,
+    command_synth, command_selftest;
 
 static const Command *const commands[] = {
     &command_slim,    &command_train,  &command_prune, &command_finetune, &command_gradcam,
@@ -23,8 +20,7 @@ enum { EXIT_USAGE = 2 };
 static void list_commands(FILE *stream) {
     fputs("Espalier trains, prunes and explains YOLOv5 detectors.\n\nusage: espalier COMMAND [--help]\n\n", stream);
     for (int i = 0; i < COUNT_OF(commands); i++)
-        if (commands[i])
-            fprintf(stream, "  %-9s %-28s %s\n", commands[i]->name, commands[i]->arguments, commands[i]->summary);
+        fprintf(stream, "  %-9s %-28s %s\n", commands[i]->name, commands[i]->arguments, commands[i]->summary);
 }
 
 static int run(const Command *command, int count, char **words) {
@@ -46,6 +42,10 @@ static int run(const Command *command, int count, char **words) {
 }
 
 int main(int count, char **words) {
+    if (count == 3 && strcmp(words[1], "help") == 0) {
+        words[1] = words[2];
+        words[2] = "--help";
+    }
     if (count < 2 || strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 || strcmp(words[1], "help") == 0) {
         list_commands(count < 2 ? stderr : stdout);
         return count < 2 ? EXIT_USAGE : EXIT_SUCCESS;
@@ -56,7 +56,7 @@ int main(int count, char **words) {
     }
     const char *names[COUNT_OF(commands)];
     for (int i = 0; i < COUNT_OF(commands); i++) {
-        names[i] = commands[i] ? commands[i]->name : "";
+        names[i] = commands[i]->name;
         if (strcmp(words[1], names[i]) == 0)
             return run(commands[i], count - 1, words + 1);
     }
