@@ -5,6 +5,8 @@
 // Bytes that can be read after an image's last pixel, so that kernels may load pixels as whole words.
 enum { IMAGE_SLACK = 16 };
 
+enum { MOST_CLASSES = 5000 }; // in a data set or a model
+
 typedef struct {
     int width, height;
     uint8_t *pixels; // RGB, dense rows, then IMAGE_SLACK bytes; released with free()

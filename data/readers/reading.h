@@ -5,7 +5,7 @@
 #include "data/readers/paths.h"
 #include "data/table.h"
 
-enum { MOST_MARKS = 100000, MOST_CLASSES = 10000, LABEL_FILE_LIMIT = 64 << 20 };
+enum { MOST_MARKS = 100000, LABEL_FILE_LIMIT = 64 << 20 };
 
 typedef enum { FORMAT_NONE, FORMAT_VOC, FORMAT_YOLO, FORMAT_COCO } LabelFormat;
 

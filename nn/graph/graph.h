@@ -1,11 +1,12 @@
 // A static graph. Nodes are kept in an order in which they can run, and refer to tensors and parameters by index.
 #pragma once
 #include "base/error.h"
+#include "base/image.h"
 #include "nn/graph/kinds.h"
 #include "nn/graph/tensor.h"
 #include "nn/math/settings.h"
 
-enum { NAME_SIZE = 96, NONE = -1, MOST_INPUT_SIDE = 8192, MOST_CLASSES = 5000 };
+enum { NAME_SIZE = 96, NONE = -1, MOST_INPUT_SIDE = 8192 };
 
 typedef struct {
     char name[NAME_SIZE]; // a layer's output has the layer's name; most others have none
