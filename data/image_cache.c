@@ -1,10 +1,10 @@
 #include "data/image_cache.h"
 
+#include "base/crew.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
 
-#include <pthread.h>
 #include <sys/queue.h>
 
 typedef enum { SLOT_EMPTY, SLOT_QUEUED, SLOT_DECODING, SLOT_DONE } SlotState;
@@ -26,11 +26,8 @@ struct ImageCache {
     uint64_t first_key;
     size_t bytes, most_bytes;
     struct SlotList queue, idle; // oldest first
-    pthread_mutex_t lock;
-    pthread_cond_t queued, decoded;
-    pthread_t *threads;
-    int thread_count;
-    bool closing;
+    Crew crew;                   // its lock guards the slots and the lists
+    pthread_cond_t decoded;
 };
 
 static size_t slot_bytes(const Slot *slot) {
@@ -51,11 +48,11 @@ static void decode_next(ImageCache *cache) {
     Slot *slot = TAILQ_FIRST(&cache->queue);
     TAILQ_REMOVE(&cache->queue, slot, link);
     slot->state = SLOT_DECODING;
-    pthread_mutex_unlock(&cache->lock);
+    pthread_mutex_unlock(&cache->crew.lock);
     Image image;
     Error error;
     bool ok = image_read_resized(slot->path, slot->image.width, slot->image.height, RESIZE_BILINEAR, &image, &error);
-    pthread_mutex_lock(&cache->lock);
+    pthread_mutex_lock(&cache->crew.lock);
     slot->image.pixels = ok ? image.pixels : NULL;
     slot->failure = ok ? NULL : text_copy(error.message);
     slot->state = SLOT_DONE;
@@ -66,14 +63,14 @@ static void decode_next(ImageCache *cache) {
 
 static void *decode_until_closed(void *argument) {
     ImageCache *cache = argument;
-    pthread_mutex_lock(&cache->lock);
-    while (!cache->closing) {
+    pthread_mutex_lock(&cache->crew.lock);
+    while (!cache->crew.closing) {
         if (TAILQ_EMPTY(&cache->queue))
-            pthread_cond_wait(&cache->queued, &cache->lock);
+            pthread_cond_wait(&cache->crew.work, &cache->crew.lock);
         else
             decode_next(cache);
     }
-    pthread_mutex_unlock(&cache->lock);
+    pthread_mutex_unlock(&cache->crew.lock);
     return NULL;
 }
 
@@ -83,10 +80,7 @@ ImageCache *image_cache_create(const Subset *samples, int size, int threads, siz
                           .slot_count = samples->count,
                           .first_key = tile_keys_reserve(samples->count),
                           .most_bytes = most_bytes,
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .queued = PTHREAD_COND_INITIALIZER,
-                          .decoded = PTHREAD_COND_INITIALIZER,
-                          .threads = NEW(pthread_t, threads)};
+                          .decoded = PTHREAD_COND_INITIALIZER};
     TAILQ_INIT(&cache->queue);
     TAILQ_INIT(&cache->idle);
     for (int i = 0; i < samples->count; i++) {
@@ -95,26 +89,17 @@ ImageCache *image_cache_create(const Subset *samples, int size, int threads, siz
         slot->path = sample->path;
         image_fit(sample->width, sample->height, size, &slot->image.width, &slot->image.height);
     }
-    // A thread that cannot start only costs speed, since the caller decodes too.
-    while (cache->thread_count < threads &&
-           pthread_create(&cache->threads[cache->thread_count], NULL, decode_until_closed, cache) == 0)
-        cache->thread_count++;
+    crew_start(&cache->crew, threads, decode_until_closed, cache);
     return cache;
 }
 
 void image_cache_free(ImageCache *cache) {
     if (!cache)
         return;
-    pthread_mutex_lock(&cache->lock);
-    cache->closing = true;
-    pthread_cond_broadcast(&cache->queued);
-    pthread_mutex_unlock(&cache->lock);
-    for (int i = 0; i < cache->thread_count; i++)
-        pthread_join(cache->threads[i], NULL);
+    crew_stop(&cache->crew);
     for (int i = 0; i < cache->slot_count; i++)
         if (cache->slots[i].state == SLOT_DONE)
             empty_slot(cache, &cache->slots[i]);
-    free(cache->threads);
     free(cache->slots);
     free(cache);
 }
@@ -130,24 +115,24 @@ static bool make_room_for(ImageCache *cache, size_t bytes) {
 
 bool image_cache_hold(ImageCache *cache, int place, bool needed) {
     Slot *slot = &cache->slots[place];
-    pthread_mutex_lock(&cache->lock);
+    pthread_mutex_lock(&cache->crew.lock);
     if (slot->state == SLOT_DONE && !slot->holds)
         TAILQ_REMOVE(&cache->idle, slot, link);
     if (slot->state == SLOT_EMPTY && (make_room_for(cache, slot_bytes(slot)) || needed)) {
         cache->bytes += slot_bytes(slot);
         slot->state = SLOT_QUEUED;
         TAILQ_INSERT_TAIL(&cache->queue, slot, link);
-        pthread_cond_signal(&cache->queued);
+        pthread_cond_signal(&cache->crew.work);
     }
     bool held = slot->state != SLOT_EMPTY;
     slot->holds += held;
-    pthread_mutex_unlock(&cache->lock);
+    pthread_mutex_unlock(&cache->crew.lock);
     return held;
 }
 
 void image_cache_release(ImageCache *cache, int place) {
     Slot *slot = &cache->slots[place];
-    pthread_mutex_lock(&cache->lock);
+    pthread_mutex_lock(&cache->crew.lock);
     slot->holds--;
     if (!slot->holds && slot->state == SLOT_QUEUED) {
         TAILQ_REMOVE(&cache->queue, slot, link);
@@ -155,19 +140,19 @@ void image_cache_release(ImageCache *cache, int place) {
     } else if (!slot->holds && slot->state == SLOT_DONE) {
         TAILQ_INSERT_TAIL(&cache->idle, slot, link);
     }
-    pthread_mutex_unlock(&cache->lock);
+    pthread_mutex_unlock(&cache->crew.lock);
 }
 
 bool image_cache_wait(ImageCache *cache, int place, Tile *tile, Error *error) {
     Slot *slot = &cache->slots[place];
-    pthread_mutex_lock(&cache->lock);
+    pthread_mutex_lock(&cache->crew.lock);
     while (slot->state != SLOT_DONE) {
         if (slot->state == SLOT_QUEUED)
             decode_next(cache);
         else
-            pthread_cond_wait(&cache->decoded, &cache->lock);
+            pthread_cond_wait(&cache->decoded, &cache->crew.lock);
     }
-    pthread_mutex_unlock(&cache->lock);
+    pthread_mutex_unlock(&cache->crew.lock);
     tile->image = slot->image;
     tile->key = cache->first_key + (uint64_t)place;
     return !slot->failure || FAIL(error, "%s", slot->failure);

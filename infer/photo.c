@@ -1,10 +1,10 @@
 #include "infer/photo.h"
 
+#include "base/crew.h"
 #include "base/memory.h"
 #include "data/codec.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 bool photo_read(const char *path, const Model *model, int size, bool with_original, Photo *photo, Error *error) {
     *photo = (Photo){0};
@@ -44,11 +44,9 @@ struct Feed {
     int count;
     const Model *model;
     FeedOptions options;
-    pthread_t *threads;
-    int thread_count;
 
-    pthread_mutex_t lock; // guards the rest
-    pthread_cond_t finished, freed;
+    Crew crew; // its lock guards the rest
+    pthread_cond_t finished;
     Slot *slots; // a ring: photo i is in slot i % slot_count
     int slot_count;
     int claimed, taken;
@@ -58,69 +56,55 @@ struct Feed {
 static void read_one(Feed *feed) {
     int index = feed->claimed++;
     Slot *slot = &feed->slots[index % feed->slot_count];
-    pthread_mutex_unlock(&feed->lock);
+    pthread_mutex_unlock(&feed->crew.lock);
     slot->ok = photo_read(feed->paths[index], feed->model, feed->options.size, feed->options.with_originals,
                           &slot->photo, &slot->error);
-    pthread_mutex_lock(&feed->lock);
+    pthread_mutex_lock(&feed->crew.lock);
     slot->done = true;
     pthread_cond_signal(&feed->finished);
 }
 
 static void *read_ahead(void *argument) {
     Feed *feed = argument;
-    pthread_mutex_lock(&feed->lock);
-    while (feed->claimed < feed->count) {
+    pthread_mutex_lock(&feed->crew.lock);
+    while (!feed->crew.closing && feed->claimed < feed->count) {
         if (feed->claimed < feed->taken + feed->slot_count)
             read_one(feed);
         else
-            pthread_cond_wait(&feed->freed, &feed->lock);
+            pthread_cond_wait(&feed->crew.work, &feed->crew.lock);
     }
-    pthread_mutex_unlock(&feed->lock);
+    pthread_mutex_unlock(&feed->crew.lock);
     return NULL;
 }
 
 Feed *feed_create(char *const *paths, int count, const Model *model, const FeedOptions *options) {
     int threads = LESSER(options->threads ? options->threads : omp_get_max_threads(), count);
     Feed *feed = NEW(Feed, 1);
-    *feed = (Feed){.paths = paths, .count = count, .model = model, .options = *options};
-    feed->threads = NEW(pthread_t, threads);
+    *feed = (Feed){
+        .paths = paths, .count = count, .model = model, .options = *options, .finished = PTHREAD_COND_INITIALIZER};
     feed->slot_count = GREATER(threads + options->ahead, 1);
     feed->slots = NEW(Slot, feed->slot_count);
-    pthread_mutex_init(&feed->lock, NULL);
-    pthread_cond_init(&feed->finished, NULL);
-    pthread_cond_init(&feed->freed, NULL);
-    while (feed->thread_count < threads &&
-           pthread_create(&feed->threads[feed->thread_count], NULL, read_ahead, feed) == 0)
-        feed->thread_count++;
+    crew_start(&feed->crew, threads, read_ahead, feed);
     return feed;
 }
 
 void feed_free(Feed *feed) {
     if (!feed)
         return;
-    pthread_mutex_lock(&feed->lock);
-    feed->count = 0;
-    pthread_cond_broadcast(&feed->freed);
-    pthread_mutex_unlock(&feed->lock);
-    for (int i = 0; i < feed->thread_count; i++)
-        pthread_join(feed->threads[i], NULL);
+    crew_stop(&feed->crew);
     for (int i = 0; i < feed->slot_count; i++)
         photo_free(&feed->slots[i].photo);
-    pthread_cond_destroy(&feed->freed);
-    pthread_cond_destroy(&feed->finished);
-    pthread_mutex_destroy(&feed->lock);
     free(feed->slots);
-    free(feed->threads);
     free(feed);
 }
 
 bool feed_next(Feed *feed, Photo *photo, Error *error) {
-    pthread_mutex_lock(&feed->lock);
+    pthread_mutex_lock(&feed->crew.lock);
     if (feed->claimed == feed->taken) // no thread has started on it, or none could be created
         read_one(feed);
     Slot *slot = &feed->slots[feed->taken % feed->slot_count];
     while (!slot->done)
-        pthread_cond_wait(&feed->finished, &feed->lock);
+        pthread_cond_wait(&feed->finished, &feed->crew.lock);
     bool ok = slot->ok;
     *photo = slot->photo;
     if (!ok)
@@ -128,7 +112,7 @@ bool feed_next(Feed *feed, Photo *photo, Error *error) {
     slot->photo = (Photo){0};
     slot->done = false;
     feed->taken++;
-    pthread_cond_signal(&feed->freed);
-    pthread_mutex_unlock(&feed->lock);
+    pthread_cond_signal(&feed->crew.work);
+    pthread_mutex_unlock(&feed->crew.lock);
     return ok;
 }
