@@ -41,10 +41,20 @@ const char *scratch_path(const char *name) {
     return paths[path_count - 1];
 }
 
+void put_bytes(const char *path, const void *bytes, size_t size) {
+    Error error;
+    char *parent = path_folder(path);
+    require(folder_create(parent, &error) && file_write(path, bytes, size, &error), error.message);
+    free(parent);
+}
+
+void put_text(const char *path, const char *text) {
+    put_bytes(path, text, strlen(text));
+}
+
 const char *scratch_text(const char *name, const char *text) {
     const char *path = scratch_path(name);
-    Error error;
-    require(file_write(path, text, strlen(text), &error), error.message);
+    put_text(path, text);
     return path;
 }
 

@@ -1,5 +1,10 @@
 // Temporary files, and the program itself, for tests.
 #pragma once
+#include <stddef.h>
+
+// These create the file's folders too.
+void put_bytes(const char *path, const void *bytes, size_t size);
+void put_text(const char *path, const char *text);
 
 // A path in a folder that is removed when the test program ends. It stays valid until then.
 const char *scratch_path(const char *name);

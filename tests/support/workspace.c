@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
-#include "tests/support/scratch.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -29,18 +28,6 @@ int workspace_leave(void **state) {
     int result = chdir(home);
     free(home);
     return result;
-}
-
-void put_bytes(const char *path, const void *bytes, size_t size) {
-    Error error;
-    char *folder = path_folder(path);
-    assert_true(folder_create(folder, &error));
-    free(folder);
-    assert_true(file_write(path, bytes, size, &error));
-}
-
-void put_text(const char *path, const char *text) {
-    put_bytes(path, text, strlen(text));
 }
 
 void put_photo(const char *path, int orientation) {
