@@ -8,6 +8,7 @@ struct Detector {
     int room;              // images that the next two hold
     Detection *detections; // [room][most_detections]
     int *counts;
+    Totals totals;
 };
 
 DetectorOptions detector_defaults(int size, Type precision) {
@@ -21,7 +22,11 @@ Detector *detector_create(Device *device, const Model *model, const DetectorOpti
     if (!model_check_size(model, options->size, error))
         return NULL;
     Detector *detector = NEW(Detector, 1);
-    EngineOptions engine = {.purpose = PURPOSE_DETECT, .precision = options->precision, .detect = options->settings};
+    EngineOptions engine = {.purpose = PURPOSE_DETECT,
+                            .precision = options->precision,
+                            .detect = options->settings,
+                            .loss = options->loss,
+                            .most_targets = options->most_targets};
     detector->pool = (EnginePool){.device = device, .model = model, .options = engine, .capacity = options->one_engine};
     return detector;
 }
@@ -58,7 +63,8 @@ bool detector_run_batch(Detector *detector, const Photo *photos, int count, int 
         detector->room = batch;
     }
     Engine *engine = engine_pool_run(&detector->pool, photos, count, batch, error);
-    if (!engine || !engine_read_detections(engine, detector->detections, detector->counts, error))
+    if (!engine || !engine_read_detections(engine, detector->detections, detector->counts, error) ||
+        (detector->pool.options.most_targets && !engine_read_totals(engine, &detector->totals, error)))
         return false;
     for (int i = 0; i < count; i++)
         found[i] = restore(&photos[i].letterbox, detector->detections + i * most, detector->counts[i]);
@@ -67,4 +73,8 @@ bool detector_run_batch(Detector *detector, const Photo *photos, int count, int 
 
 bool detector_run(Detector *detector, const Photo *photo, Detections *found, Error *error) {
     return detector_run_batch(detector, photo, 1, 1, found, error);
+}
+
+const double *detector_losses(const Detector *detector) {
+    return detector->totals.losses;
 }

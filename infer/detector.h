@@ -8,6 +8,10 @@ typedef struct {
     Type precision;
     DetectSettings settings;
     bool one_engine; // keep none for shapes that have gone by, where they will not come again
+
+    // With room for a batch's targets, each run also measures the loss on them.
+    int most_targets;
+    LossSettings loss;
 } DetectorOptions;
 
 // Confidence 0.25, NMS IoU 0.45, each box's best class only, and at most 1,000 detections.
@@ -32,3 +36,6 @@ bool detector_run(Detector *detector, const Photo *photo, Detections *found, Err
 
 // `count` photos with one input shape, on an engine for `batch` of them; `found` gets an entry for each.
 bool detector_run_batch(Detector *detector, const Photo *photos, int count, int batch, Detections *found, Error *error);
+
+// The box, object and class loss of the last run.
+const double *detector_losses(const Detector *detector);

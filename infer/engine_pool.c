@@ -58,6 +58,19 @@ static PooledEngine *find_or_build(EnginePool *pool, int batch, int height, int 
     return &pool->engines[pool->count++];
 }
 
+static bool start_loss(Engine *engine, const Photo *photos, int count, Error *error) {
+    Targets all = {0};
+    for (int image = 0; image < count; image++)
+        for (int i = 0; i < photos[image].targets.count; i++) {
+            APPEND(all.items, all.count, photos[image].targets.items[i]);
+            all.items[all.count - 1].image = image;
+        }
+    bool ok =
+        engine_set_targets(engine, all.items, all.count, error) && engine_write_totals(engine, &(Totals){0}, error);
+    free(all.items);
+    return ok;
+}
+
 Engine *engine_pool_run(EnginePool *pool, const Photo *photos, int count, int batch, Error *error) {
     PooledEngine *kept =
         find_or_build(pool, batch, photos->letterbox.input_height, photos->letterbox.input_width, error);
@@ -72,7 +85,8 @@ Engine *engine_pool_run(EnginePool *pool, const Photo *photos, int count, int ba
     }
     for (int i = count; i < batch; i++)
         compositions[i] = (Composition){.hsv_gain = {1, 1, 1}};
-    bool ok = engine_compose(kept->engine, compositions, error) && engine_run(kept->engine, error);
+    bool ok = (!pool->options.most_targets || start_loss(kept->engine, photos, count, error)) &&
+              engine_compose(kept->engine, compositions, error) && engine_run(kept->engine, error);
     free(compositions);
     return ok ? kept->engine : NULL;
 }

@@ -3,10 +3,14 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "infer/validation_loss.h"
+
+#include <string.h>
 
 typedef struct {
     const Sample *sample;
     Letterbox letterbox;
+    Targets targets;
     Photo cached; // without pixels until it is first read, and for good if the cache has no room
 } Item;
 
@@ -91,6 +95,15 @@ static Item *list_items(const Subset *samples, int size, int stride) {
     return items;
 }
 
+static void plan_loss(Evaluator *evaluator, DetectorOptions *detection) {
+    detection->loss = *evaluator->options.loss;
+    for (Item *item = evaluator->items; item < evaluator->items + evaluator->item_count; item++) {
+        item->targets = targets_of_sample(item->sample, &item->letterbox, evaluator->class_map);
+        loss_count_matches(&evaluator->model->graph.heads, &item->letterbox, item->targets, &detection->loss);
+        detection->most_targets = GREATER(detection->most_targets, evaluator->most_batch * item->targets.count);
+    }
+}
+
 static Evaluator *create(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
                          bool once, Error *error) {
     Evaluator *evaluator = NEW(Evaluator, 1);
@@ -104,13 +117,15 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     if (once)
         evaluator->options.cache_bytes = 0;
     evaluator->class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
+    evaluator->items = list_items(samples, options->size, graph_largest_stride(&model->graph));
+    evaluator->item_count = samples->count;
+    if (options->loss)
+        plan_loss(evaluator, &detection);
     evaluator->detector = detector_create(device, model, &detection, error);
     if (!evaluator->detector || !check_classes(samples, model, evaluator->class_map, error)) {
         evaluator_free(evaluator);
         return NULL;
     }
-    evaluator->items = list_items(samples, options->size, graph_largest_stride(&model->graph));
-    evaluator->item_count = samples->count;
     evaluator->samples =
         (Subset){samples->dataset, duplicate(samples->indices, samples->count, sizeof(int)), samples->count};
     return evaluator;
@@ -124,8 +139,10 @@ Evaluator *evaluator_create(Device *device, const Model *model, const Subset *sa
 void evaluator_free(Evaluator *evaluator) {
     if (!evaluator)
         return;
-    for (int i = 0; i < evaluator->item_count; i++)
+    for (int i = 0; i < evaluator->item_count; i++) {
         photo_free(&evaluator->items[i].cached);
+        free(evaluator->items[i].targets.items);
+    }
     detector_free(evaluator->detector);
     free(evaluator->items);
     free(evaluator->samples.indices);
@@ -140,6 +157,7 @@ typedef struct {
     Scorer *scorer;
     Photo *photos; // these two have room for a batch
     Detections *found;
+    double losses[3];
 } Run;
 
 static bool take_photo(Run *run, Item *item, Photo *photo, Error *error) {
@@ -153,6 +171,7 @@ static bool take_photo(Run *run, Item *item, Photo *photo, Error *error) {
         photo_free(photo);
         return FAIL(error, "%s: has changed size since the data set was read", item->sample->path);
     }
+    photo->targets = item->targets;
     Evaluator *evaluator = run->evaluator;
     size_t bytes = (size_t)photo->scaled.width * photo->scaled.height * 3;
     if (evaluator->cached_bytes + bytes <= evaluator->options.cache_bytes) {
@@ -170,12 +189,24 @@ static void score_image(Run *run, const Sample *sample, Detections found) {
         evaluator->options.observe(evaluator->options.observer, sample, found);
 }
 
+// A batch's object loss is a mean over its cells. Here it counts by its share of the cells that all the images would
+// have in training, where they are square.
+static void add_losses(Run *run, const Letterbox *letterbox, int batch) {
+    const Evaluator *evaluator = run->evaluator;
+    double size = evaluator->options.size, area = (double)batch * letterbox->input_width * letterbox->input_height;
+    const double shares[] = {1, area / (evaluator->item_count * size * size), 1};
+    for (int term = 0; term < COUNT_OF(shares); term++)
+        run->losses[term] += shares[term] * detector_losses(evaluator->detector)[term];
+}
+
 static bool run_batch(Run *run, Item *items, int count, int batch, Error *error) {
     int taken = 0;
     while (taken < count && take_photo(run, &items[taken], &run->photos[taken], error))
         taken++;
     bool ok =
         taken == count && detector_run_batch(run->evaluator->detector, run->photos, count, batch, run->found, error);
+    if (ok)
+        add_losses(run, &items->letterbox, batch);
     for (int i = 0; i < taken; i++) {
         if (ok)
             score_image(run, items[i].sample, run->found[i]);
@@ -221,13 +252,19 @@ bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evalua
         if (!evaluator->items[i].cached.scaled.pixels)
             paths[path_count++] = evaluator->items[i].sample->path;
     FeedOptions reading = {.size = options->size, .threads = options->threads, .ahead = evaluator->most_batch};
-    Run run = {evaluator, feed_create(paths, path_count, evaluator->model, &reading), scorer,
-               NEW(Photo, evaluator->most_batch), NEW(Detections, evaluator->most_batch)};
+    Run run = {evaluator,
+               feed_create(paths, path_count, evaluator->model, &reading),
+               scorer,
+               NEW(Photo, evaluator->most_batch),
+               NEW(Detections, evaluator->most_batch),
+               {0}};
     detector_load(evaluator->detector, values);
     bool ok = run_groups(&run, error);
     log_progress_end();
-    if (ok)
+    if (ok) {
         *evaluation = scorer_evaluate(scorer);
+        memcpy(evaluation->losses, run.losses, sizeof run.losses);
+    }
     free(run.found);
     free(run.photos);
     scorer_free(scorer);

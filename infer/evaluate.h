@@ -8,9 +8,10 @@ typedef struct {
     Type precision;
     float confidence, iou; // 0.001 and 0.6 by default
     Protocol protocol;
-    const Tags *by;     // if set, the evaluation has a part for each of their values; they must outlive it
-    size_t cache_bytes; // of resized images, kept between runs
-    int threads;        // that decode images; 0 for as many as the network uses
+    const Tags *by;           // if set, the evaluation has a part for each of their values; they must outlive it
+    size_t cache_bytes;       // of resized images, kept between runs
+    int threads;              // that decode images; 0 for as many as the network uses
+    const LossSettings *loss; // if set, the training loss is measured too; read once, at the start
 
     // If set, it is given each image's detections, in no particular order of images.
     void (*observe)(void *observer, const Sample *sample, Detections found);

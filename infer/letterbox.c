@@ -23,6 +23,12 @@ Box letterbox_to_photo(const Letterbox *letterbox, Box box) {
                  (float)((box.right - left) * across), (float)((box.bottom - top) * down)};
 }
 
+Box letterbox_to_input(const Letterbox *letterbox, Box box) {
+    float across = (float)letterbox->width / letterbox->photo_width, left = letterbox->left;
+    float down = (float)letterbox->height / letterbox->photo_height, top = letterbox->top;
+    return (Box){box.left * across + left, box.top * down + top, box.right * across + left, box.bottom * down + top};
+}
+
 static float clip(float value, int side) {
     return fminf(fmaxf(value, 0), (float)side);
 }

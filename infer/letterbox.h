@@ -17,5 +17,7 @@ Letterbox letterbox_plan(int photo_width, int photo_height, int size, int stride
 // From pixels of the input to pixels of the photo. The result may reach outside.
 Box letterbox_to_photo(const Letterbox *letterbox, Box box);
 
-// The same, in place and clipped to the photo. False if nothing of the box is left.
+Box letterbox_to_input(const Letterbox *letterbox, Box box); // the other way
+
+// To the photo, in place and clipped to the photo. False if nothing of the box is left.
 bool letterbox_restore(const Letterbox *letterbox, Box *box);

@@ -15,6 +15,7 @@ typedef struct Evaluation {
     int image_count;
     Protocol protocol;
     double confidence; // where the mean F1 peaks: precision, recall and F1 are read there
+    double losses[3];  // box, object and class, if an Evaluator was asked for them
 
     struct Evaluation *parts; // if tags were asked for, one for each of their values
     int part_count;

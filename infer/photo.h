@@ -1,14 +1,16 @@
 // Image files made ready for a network, one at a time or by threads that read ahead.
 #pragma once
 #include "base/error.h"
+#include "data/augment.h"
 #include "infer/letterbox.h"
 #include "nn/model.h"
 
 typedef struct {
     Letterbox letterbox;
     Image scaled;
-    Image original; // upright; without pixels unless it was asked for
-    uint64_t key;   // as in a Tile
+    Image original;  // upright; without pixels unless it was asked for
+    uint64_t key;    // as in a Tile
+    Targets targets; // borrowed; only for a detector that measures the loss
 } Photo;
 
 // Thread-safe. After a failure there is nothing to free.

@@ -9,7 +9,7 @@
 #include "jobs/page.h"
 #include "train/sparsity.h"
 
-enum { HEATMAPS = 4 /* as in REPORT_FILES */, PICTURE_SIZE = 960, GAMMA_BINS = 50 };
+enum { HEATMAPS = 4 /* as in REPORT_FILES */, PICTURE_SIZE = 960, BINS = 50 };
 
 typedef struct {
     const Run *run;
@@ -83,7 +83,7 @@ static int compare_floats(const void *first, const void *second) {
 }
 
 static bool add_gammas(Report *report, Error *error) {
-    float x[GAMMA_BINS], y[2][GAMMA_BINS] = {0}, width = 0;
+    float x[BINS], y[2][BINS] = {0}, width = 0;
     Series series[2];
     for (int kind = VARIANT_DENSE; kind <= VARIANT_SPARSE; kind++) {
         const Variant *variant = &report->slimming->variants[kind];
@@ -92,15 +92,15 @@ static bool add_gammas(Report *report, Error *error) {
         if (kind == VARIANT_DENSE && count) {
             // A few gammas near the input are many times the rest, and would squeeze them into a corner.
             qsort(gammas, count, sizeof *gammas, compare_floats);
-            width = 1.2f * gammas[count - 1 - count / 50] / GAMMA_BINS;
+            width = 1.2f * gammas[count - 1 - count / 50] / BINS;
         }
         for (int i = 0; i < count; i++)
-            if (gammas[i] < width * (GAMMA_BINS - 0.01f))
+            if (gammas[i] < width * (BINS - 0.01f))
                 y[kind][(int)(gammas[i] / width)]++;
         free(gammas);
-        series[kind] = (Series){variant->name, MARK_BARS, x, y[kind], GAMMA_BINS};
+        series[kind] = (Series){variant->name, MARK_BARS, x, y[kind], BINS};
     }
-    for (int bin = 0; bin < GAMMA_BINS; bin++)
+    for (int bin = 0; bin < BINS; bin++)
         x[bin] = ((float)bin + 0.5f) * width;
     return add_plot(report, &(Plot){NULL, "|gamma|", "channels", series, 2}, "gammas.svg",
                     "Batch norm's gammas, without the largest few. The cut takes the channels nearest to zero.", error);

@@ -130,7 +130,6 @@ static bool start_training(Engine *engine, Error *error) {
     // Float16 gradients would underflow without a scale.
     bool scaled = engine->options.precision == TYPE_F16;
     Totals totals = {.loss_scale = scaled ? 1024 : 1, .scale_patience = scaled ? 2000 : 0};
-    engine->targets = allocate(1, sizeof(TargetList) + engine->options.most_targets * sizeof(Target));
     return engine_load(engine, STORE_AVERAGE, engine->model->values, error) &&
            engine_write_totals(engine, &totals, error) && engine_set_targets(engine, NULL, 0, error) &&
            engine_set_step(engine, &(StepSettings){.restart = true}, error);
@@ -139,6 +138,7 @@ static bool start_training(Engine *engine, Error *error) {
 Engine *engine_create(Device *device, const Model *model, const EngineOptions *options, Error *error) {
     Engine *engine = NEW(Engine, 1);
     *engine = (Engine){.device = device, .model = model, .options = *options};
+    engine->targets = allocate(1, sizeof(TargetList) + options->most_targets * sizeof(Target));
     EngineOptions teaching = teacher_options(options);
     if ((!options->teacher || (engine->teacher = engine_create(device, options->teacher, &teaching, error))) &&
         plan_create(&engine->plan, device, model, options, error) && allocate_memory(engine, error) &&

@@ -5,7 +5,7 @@
 
 typedef enum {
     PURPOSE_HEADS,     // the raw heads
-    PURPOSE_DETECT,    // boxes after NMS
+    PURPOSE_DETECT,    // boxes after NMS; with `most_targets`, also the loss
     PURPOSE_TRAIN,     // forward, loss, backward and the optimiser
     PURPOSE_CALIBRATE, // forward on batch statistics, which replace the running ones in STORE_VALUES
     PURPOSE_EXPLAIN,   // forward as in detection; engine_explain then carries gradients back to the watched layers

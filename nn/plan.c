@@ -65,16 +65,21 @@ static void add_distillation(Plan *plan, Type precision) {
     }
 }
 
-static void add_training(Plan *plan, const EngineOptions *options) {
+static void add_loss(Plan *plan, const EngineOptions *options) {
     Graph *graph = &plan->graph;
     plan->targets = add_host_bytes(graph, sizeof(TargetList) + sizeof(Target) * options->most_targets);
-    plan->step = add_host_bytes(graph, sizeof(StepSettings));
     add_seeds(plan, options->precision, false);
     Node loss = reader_of_heads(graph, OP_LOSS, "loss");
     loss.inputs[loss.input_count++] = plan->targets;
     for (int level = 0; level < graph->heads.level_count; level++)
         loss.outputs[loss.output_count++] = plan->seeds[level];
     graph_insert_node(graph, graph->node_count, loss);
+}
+
+static void add_training(Plan *plan, const EngineOptions *options) {
+    Graph *graph = &plan->graph;
+    add_loss(plan, options);
+    plan->step = add_host_bytes(graph, sizeof(StepSettings));
     plan->context.distill = options->distill;
     if (options->teacher)
         add_distillation(plan, options->precision);
@@ -156,6 +161,8 @@ bool plan_create(Plan *plan, const Device *device, const Model *model, const Eng
     keep_host_tensors(plan, options);
     if (!rewrite_forward(plan, device, options, error))
         return false;
+    if (options->purpose == PURPOSE_DETECT && options->most_targets)
+        add_loss(plan, options);
     if (options->purpose == PURPOSE_DETECT)
         add_detection(plan, options);
     else if (options->purpose == PURPOSE_TRAIN)

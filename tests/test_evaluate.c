@@ -198,8 +198,50 @@ static void classes_must_match_by_name(void **state) {
     assert_contains(error.message, "(trunk, person) is among the model's (red, blue)");
 }
 
+static Evaluation with_loss(const LossSettings *loss, const Subset *subset, int batch) {
+    EvaluatorOptions options = evaluator_defaults(SPOTS_SIZE, TYPE_F32);
+    options.loss = loss;
+    device->inference_batch = batch;
+    Evaluation evaluation;
+    assert_true(evaluate(device, model, subset, &options, &evaluation, &error));
+    free(evaluation.classes);
+    return evaluation;
+}
+
+static void the_loss_is_that_of_training_whatever_the_batch(void **state) {
+    (void)state;
+    LossSettings loss = {.box_gain = 0.05F, .object_gain = 1, .class_gain = 0.5F, .balance = {4}, .anchor_ratio = 4};
+    EngineOptions options = {.purpose = PURPOSE_TRAIN,
+                             .batch = 1,
+                             .height = SPOTS_SIZE,
+                             .width = SPOTS_SIZE,
+                             .loss = loss,
+                             .most_targets = 2};
+    Engine *engine = engine_create(device, model, &options, &error);
+    Photo photo;
+    Totals totals;
+    assert_true(photo_read(samples[0].path, model, SPOTS_SIZE, false, &photo, &error));
+    Target targets[] = {{{0, 8, 11, 16}, SPOT_RED, 0}, {{56, 16, 64, 24}, SPOT_BLUE, 0}};
+    assert_true(engine_write_pixels(engine, photo.scaled.pixels, &error) &&
+                engine_set_targets(engine, targets, 2, &error) && engine_run(engine, &error) &&
+                engine_read_totals(engine, &totals, &error));
+    engine_free(engine);
+    photo_free(&photo);
+    labels[0][0].box.right = 22;
+    Evaluation first = with_loss(&loss, &(Subset){&dataset, all.indices, 1}, 1);
+    samples[1].label_count = 0; // alone in its batch, it would pull a mean of batches down
+    Evaluation singly = with_loss(&loss, &all, 1), batched = with_loss(&loss, &all, 3);
+    for (int term = 0; term < 3; term++) {
+        assert_true(totals.losses[term] > 0.001);
+        assert_float_equal(first.losses[term] / totals.losses[term], 1, 1e-5);
+        assert_float_equal(batched.losses[term] / singly.losses[term], 1, 1e-3);
+    }
+    assert_true(batched.all.map50_95 == with_loss(NULL, &all, 3).all.map50_95);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(the_loss_is_that_of_training_whatever_the_batch, start, finish),
         cmocka_unit_test_setup_teardown(scores_do_not_depend_on_the_batch_or_the_cache, start, finish),
         cmocka_unit_test_setup_teardown(later_runs_take_new_values_without_building_or_reading, start, finish),
         cmocka_unit_test_setup_teardown(engines_are_dropped_when_memory_is_short, start, finish),

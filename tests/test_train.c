@@ -81,7 +81,9 @@ static void it_learns_to_find_squares(void **state) {
         request.recipe.augmentation = (Augmentation){.translate = 0.2f, .flip_horizontal = 0.5f};
         Trained trained = train_toy(&request, -1);
         assert_non_null(trained.best);
-        assert_true(trained.history.epochs[trained.best_epoch].measures[MEASURE_MAP50] > 0.7);
+        const double *best = trained.history.epochs[trained.best_epoch].measures;
+        assert_true(best[MEASURE_MAP50] > 0.7);
+        assert_float_equal(best[MEASURE_VALIDATION_BOX_LOSS] / best[MEASURE_BOX_LOSS], 1, 0.4);
         trained_free(&trained);
     }
 }
@@ -105,6 +107,7 @@ static void a_resumed_run_gives_the_same_bytes(void **state) {
         assert_true(same_bytes(folders[0], folders[1], LAST_FILE) && same_bytes(folders[0], folders[1], BEST_FILE));
     }
     assert_int_equal(count_lines("broken/" LOG_FILE), 5);
+    assert_true(same_bytes("whole", "broken", GAMMA_FILE));
 }
 
 static void frozen_layers_keep_their_weights(void **state) {

@@ -1,17 +1,12 @@
 #include "train/history.h"
 
-#include "base/files.h"
 #include "base/memory.h"
-#include "base/text.h"
 
-#include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { NUMBER_SIZE = 26, MOST_LOG_BYTES = 64 << 20 };
-
-static const char HEADER[] = "epoch,box_loss,object_loss,class_loss,precision,recall,map50,map50_95,rate,small_gammas,"
-                             "images_per_second,seconds\n";
+enum { NUMBER_SIZE = 26 };
 
 double fitness(double map50, double map50_95) {
     return 0.1 * map50 + 0.9 * map50_95;
@@ -45,6 +40,9 @@ bool history_parse(const char *text, History *history) {
     while (text[strspn(text, " \n")]) {
         Epoch epoch;
         for (int m = 0; m < MEASURE_COUNT; m++) {
+            epoch.measures[m] = NAN;
+            if (m >= MEASURE_VALIDATION_BOX_LOSS && *text == '\n')
+                continue; // not every checkpoint has these
             char *end;
             epoch.measures[m] = strtod(text, &end);
             if (end == text)
@@ -54,29 +52,4 @@ bool history_parse(const char *text, History *history) {
         APPEND(history->epochs, history->count, epoch);
     }
     return true;
-}
-
-bool history_start_log(const History *history, const char *path, Error *error) {
-    if (history->count == 0 || !file_exists(path))
-        return file_write(path, HEADER, strlen(HEADER), error);
-    char *text = file_read_text(path, MOST_LOG_BYTES, error);
-    if (!text)
-        return false;
-    const char *end = text;
-    for (int line = 0; line <= history->count && strchr(end, '\n'); line++)
-        end = strchr(end, '\n') + 1;
-    bool ok = file_write(path, text, (size_t)(end - text), error);
-    free(text);
-    return ok;
-}
-
-bool history_log(const History *history, double images_per_second, double seconds, const char *path, Error *error) {
-    FILE *file = fopen(path, "ae");
-    if (file) {
-        fprintf(file, "%d", history->count);
-        for (int m = 0; m < MEASURE_COUNT; m++)
-            fprintf(file, ",%.5g", history->epochs[history->count - 1].measures[m]);
-        fprintf(file, ",%.1f,%.3f\n", images_per_second, seconds);
-    }
-    return (file && fclose(file) == 0) || FAIL(error, "%s: cannot be written: %s", path, strerror(errno));
 }

@@ -12,6 +12,9 @@ typedef enum {
     MEASURE_MAP50_95,
     MEASURE_RATE,
     MEASURE_SMALL_GAMMAS,
+    MEASURE_VALIDATION_BOX_LOSS,
+    MEASURE_VALIDATION_OBJECT_LOSS,
+    MEASURE_VALIDATION_CLASS_LOSS,
     MEASURE_COUNT
 } Measure;
 
@@ -33,9 +36,3 @@ int history_best(const History *history, int first);
 // A line an epoch, exact and without times, for a checkpoint. The caller frees it.
 char *history_print(const History *history);
 bool history_parse(const char *text, History *history);
-
-// Starts the CSV log, or cuts it back to the history's epochs when a run goes on.
-bool history_start_log(const History *history, const char *path, Error *error);
-
-// Adds the last epoch to the log. `seconds` includes validation.
-bool history_log(const History *history, double images_per_second, double seconds, const char *path, Error *error);

@@ -23,7 +23,7 @@ typedef struct {
     const Workshop *workshop;
     const Recipe *recipe;
     const char *folder;
-    char *best_path, *last_path, *log_path, *picture_path;
+    char *best_path, *last_path, *picture_path;
     unsigned signature;
 
     Model *model; // holds the average, as of the last epoch
@@ -65,6 +65,8 @@ static bool open_tools(Trainer *trainer, Error *error) {
     trainer->class_map =
         dataset_match_classes(workshop->training.dataset, model->class_names, model->graph.heads.class_count);
     EvaluatorOptions evaluation = workshop_evaluation(workshop, recipe->size);
+    LossSettings loss = recipe_loss(recipe, &model->graph.heads, recipe->size);
+    evaluation.loss = &loss;
     LoaderOptions loading = {.size = recipe->size,
                              .batch = recipe->batch,
                              .seed = (uint64_t)recipe->seed,
@@ -186,6 +188,7 @@ static bool validate(Trainer *trainer, Epoch *record, Error *error) {
         !evaluator_run(trainer->evaluator, trainer->model->values, &evaluation, error))
         return false;
     free(evaluation.classes);
+    memcpy(&record->measures[MEASURE_VALIDATION_BOX_LOSS], evaluation.losses, sizeof evaluation.losses);
     record->measures[MEASURE_PRECISION] = evaluation.all.precision;
     record->measures[MEASURE_RECALL] = evaluation.all.recall;
     record->measures[MEASURE_MAP50] = evaluation.all.map50;
@@ -223,7 +226,8 @@ static bool run_epoch(Trainer *trainer, Error *error) {
         trainer->best = model_copy(trainer->model);
     }
     meter_end_epoch(meter, &trainer->history, best);
-    return history_log(&trainer->history, meter->images_per_second, meter->epoch_seconds, trainer->log_path, error) &&
+    return logs_add(trainer->folder, &trainer->history, trainer->model, meter->images_per_second, meter->epoch_seconds,
+                    error) &&
            keep_epoch(trainer, error) &&
            ((!finished(trainer) && clock_seconds() < trainer->next_save) || save(trainer, error));
 }
@@ -254,7 +258,7 @@ static bool resume(Trainer *trainer, Error *error) {
 }
 
 static bool run_epochs(Trainer *trainer, Error *error) {
-    if (!history_start_log(&trainer->history, trainer->log_path, error) || !read_totals(trainer, error))
+    if (!logs_start(trainer->folder, trainer->history.count, error) || !read_totals(trainer, error))
         return false;
     while (!finished(trainer))
         if (!run_epoch(trainer, error))
@@ -279,7 +283,6 @@ static void close_trainer(Trainer *trainer) {
     free(trainer->class_map);
     free(trainer->best_path);
     free(trainer->last_path);
-    free(trainer->log_path);
     free(trainer->picture_path);
 }
 
@@ -290,7 +293,6 @@ bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, c
                        .folder = folder,
                        .best_path = path_join(folder, BEST_FILE),
                        .last_path = path_join(folder, LAST_FILE),
-                       .log_path = path_join(folder, LOG_FILE),
                        .picture_path = path_join(folder, BATCHES_FILE),
                        .signature = checkpoint_signature(recipe, &workshop->training, workshop->teacher),
                        .meter = {.stage = stage, .epochs = recipe->epochs, .batch = recipe->batch}};

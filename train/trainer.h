@@ -2,16 +2,16 @@
 #pragma once
 #include "infer/evaluate.h"
 #include "prune/goal.h"
-#include "train/history.h"
+#include "train/logs.h"
 #include "train/recipe.h"
 
 #define BEST_FILE "best.safetensors"
 #define LAST_FILE "last.safetensors"
-#define LOG_FILE "log.csv"
 #define BATCHES_FILE "batches.jpg"
 #define EPOCH_FILE "epoch-%03d.safetensors"
 #define EPOCH_FILE_PATTERN "epoch-+([0-9]).safetensors"
-#define TRAINER_FILES(folder) folder LAST_FILE, folder BEST_FILE, folder LOG_FILE, folder BATCHES_FILE
+#define TRAINER_FILES(folder)                                                                                          \
+    folder LAST_FILE, folder BEST_FILE, folder LOG_FILE, folder GAMMA_FILE, folder BATCHES_FILE
 
 // What the stages of a job share.
 typedef struct {

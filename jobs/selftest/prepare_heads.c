@@ -76,7 +76,7 @@ static void add_targets(Trial *trial, const Case *entry) {
 
 static void set_loss(Trial *trial, const Case *entry) {
     Context *context = &trial->context;
-    context->loss = (LossSettings){0.05f, 0.7f, 0.3f, {4, 1, 0.4f, 0.1f}, 4};
+    context->loss = (LossSettings){0.05f, 0.7f, 0.3f, {4, 1, 0.4f, 0.1f}, 4, {0}};
     context->totals = trial_memory(trial, sizeof(Totals));
     *context->totals =
         (Totals){{0.02, 0.03, 0.01}, .batches = 2, .loss_scale = entry->options & LOSS_SCALED ? 1024 : 1};
@@ -92,6 +92,7 @@ void prepare_loss(Trial *trial, const Case *entry) {
     set_scores(trial, entry, loss_score);
     add_targets(trial, entry);
     set_loss(trial, entry);
+    context->loss.whole_matches[1] = 37; // one level has its divisor given, as in validation
     static const char *const terms[] = {"the box loss", "the object loss", "the class loss"};
     for (int i = 0; i < COUNT_OF(terms); i++)
         trial_check(trial, terms[i], view_of_array(&context->totals->losses[i], 1, TYPE_F64));

@@ -116,6 +116,8 @@ FORMULA float loss_weight(const Heads *heads, const LossSettings *settings, int 
                           size_t cells) {
     if (term == TERM_OBJECT)
         return settings->object_gain * settings->balance[level] / ((float)cells * (float)heads->anchor_count);
+    if (settings->whole_matches[level])
+        matches = settings->whole_matches[level];
     if (matches == 0)
         return 0;
     if (term == TERM_BOX)

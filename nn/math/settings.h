@@ -19,6 +19,9 @@ typedef struct {
     float box_gain, object_gain, class_gain;
     float balance[MOST_LEVELS]; // of objectness
     float anchor_ratio;
+    // Where not 0, a level's box and class terms are divided by this and not by the batch's matches, so that their sums
+    // over many batches are means over all of them.
+    int whole_matches[MOST_LEVELS];
 } LossSettings;
 
 // Factors on the label loss's gains, for the terms that draw a student towards its teacher.

@@ -191,8 +191,9 @@ void reference_loss_holding(const Context *context, const Call *call, const View
         Level level = {context, call->inputs[index], held[index], NEW(double, size), NEW(double, size)};
         int count = 0;
         Match *matches = find_matches(context, index, shape, targets, &count);
+        int whole = context->loss.whole_matches[index];
         for (int i = 0; i < count; i++)
-            add_match(&level, &matches[i], count);
+            add_match(&level, &matches[i], whole ? whole : count);
         add_objectness(&level, (double)context->loss.object_gain * context->loss.balance[index]);
         for (size_t i = 0; i < size; i++)
             level.gradient[i] *= shape.batch * (double)context->totals->loss_scale;
