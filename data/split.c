@@ -1,5 +1,6 @@
 #include "data/split.h"
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -140,24 +141,63 @@ static int index_record(const json_t *record, Table *splits) {
     return count;
 }
 
-bool split_restore(Dataset *dataset, const char *record) {
-    if (!record || is_complete(dataset))
-        return false;
+// Names start from the innermost folder that holds all the data, so a parent or a sub-folder of it changes their start.
+typedef struct {
+    char *present, *recorded;
+} Starts;
+
+static Starts starts_between(const char *present, const char *recorded) {
+    int ours = (int)strlen(present), theirs = (int)strlen(recorded);
+    for (; ours && theirs && present[ours - 1] == recorded[theirs - 1]; theirs--)
+        ours--;
+    return (Starts){text_format("%.*s", ours, present), text_format("%.*s", theirs, recorded)};
+}
+
+// From the first sample that is a probe in every way but its folder. Both are NULL if there is none.
+static Starts find_starts(const Dataset *dataset, json_t *probes) {
+    Starts starts = {0};
+    for (int i = 0; !starts.present && i < dataset->sample_count; i++) {
+        char *name = recorded_name(dataset->samples[i].name);
+        const char *key;
+        json_t *recorded;
+        json_object_foreach(probes, key, recorded) {
+            if (starts.present || strcmp(path_name(key), path_name(name)) != 0)
+                continue;
+            json_t *probe = describe_probe(&dataset->samples[i]);
+            if (json_equal(probe, recorded))
+                starts = starts_between(name, key);
+            json_decref(probe);
+        }
+        free(name);
+    }
+    return starts;
+}
+
+// Empty if the sample lies outside the recorded folder. The caller frees it.
+static char *name_in_record(const Sample *sample, Starts starts) {
+    char *name = recorded_name(sample->name);
+    char *result = text_starts_with(name, starts.present)
+                       ? text_format("%s%s", starts.recorded, name + strlen(starts.present))
+                       : text_copy("");
+    free(name);
+    return result;
+}
+
+static bool restore_from(Dataset *dataset, const json_t *record, Starts starts) {
     Table splits = {0};
-    json_t *parsed = json_loads(record, 0, NULL);
-    int recorded = index_record(parsed, &splits), agreement = 0, matched[2] = {0},
+    int recorded = index_record(record, &splits), agreement = 0, matched[2] = {0},
         *found = NEW(int, dataset->sample_count);
     for (int i = 0; i < dataset->sample_count; i++) {
-        char *name = recorded_name(dataset->samples[i].name);
+        char *name = name_in_record(&dataset->samples[i], starts);
         found[i] = dataset->samples[i].split == SPLIT_TEST ? -1 : table_find(&splits, name);
         if (found[i] >= 0)
             matched[found[i]]++;
-        agreement += compare_probe(json_object_get(json_object_get(parsed, "probes"), name), &dataset->samples[i]);
+        agreement += compare_probe(json_object_get(json_object_get(record, "probes"), name), &dataset->samples[i]);
         free(name);
     }
     // Sets are weeded and added to. Images that are new to the record go to training, so scores stay comparable.
-    bool same = agreement >= 0 && matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] &&
-                10L * (matched[0] + matched[1]) >= 9L * recorded;
+    bool same = matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] &&
+                (agreement > 0 || (agreement == 0 && 10L * (matched[0] + matched[1]) >= 9L * recorded));
     Subset pool = pool_of(dataset);
     for (int i = 0; same && i < pool.count; i++)
         dataset->samples[pool.indices[i]].split = SPLIT_TRAIN;
@@ -166,7 +206,22 @@ bool split_restore(Dataset *dataset, const char *record) {
             dataset->samples[i].split = (Split)found[i];
     free(pool.indices);
     free(found);
-    json_decref(parsed);
     table_free(&splits);
+    return same;
+}
+
+bool split_restore(Dataset *dataset, const char *record) {
+    if (!record || is_complete(dataset))
+        return false;
+    json_t *parsed = json_loads(record, 0, NULL);
+    bool same = restore_from(dataset, parsed, (Starts){"", ""});
+    Starts starts = same ? (Starts){0} : find_starts(dataset, json_object_get(parsed, "probes"));
+    same = same || (starts.present && restore_from(dataset, parsed, starts));
+    if (!same && starts.present)
+        log_warning("%s: holds images of the model's own run, but too few to restore its split; scores may be too high",
+                    dataset->root);
+    free(starts.present);
+    free(starts.recorded);
+    json_decref(parsed);
     return same;
 }

@@ -110,11 +110,29 @@ static void the_record_restores_only_its_own_data(void **state) {
     dataset_free(grown);
 }
 
+static void the_record_holds_in_a_parent_or_a_part_of_its_folder(void **state) {
+    (void)state;
+    Dataset *first = make_set(100, "spring/a", 0);
+    Dataset *others[] = {make_set(110, "2024/spring/a", 0), make_set(40, "a", 0), make_set(40, "spring/a", 0)};
+    char *record;
+    assert_true(split_complete(first, 5, &record, &error));
+    for (int set = 0; set < COUNT_OF(others); set++) {
+        assert_true(split_restore(others[set], record));
+        for (int i = 0; i < others[set]->sample_count; i++)
+            assert_int_equal(others[set]->samples[i].split, i < 100 ? first->samples[i].split : SPLIT_TRAIN);
+        dataset_free(others[set]);
+    }
+    assert_false(restores(make_set(100, "summer/a", 3), record));
+    free(record);
+    dataset_free(first);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fifth_of_each_class_is_set_aside_by_the_seed),
         cmocka_unit_test(existing_splits_are_kept),
         cmocka_unit_test(one_image_cannot_be_split),
+        WORKSPACE_TEST(the_record_holds_in_a_parent_or_a_part_of_its_folder),
         WORKSPACE_TEST(the_record_restores_only_its_own_data),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
