@@ -122,6 +122,8 @@ bool options_parse(Parser *parser, int least, int most, Error *error) {
             return FAIL(error, "%s needs a value", words[optind - 1]);
         else if (code < FIRST_CODE && optopt > 0 && optopt < FIRST_CODE)
             return FAIL(error, "unknown option -%c; options start with two dashes", optopt);
+        else if (code < FIRST_CODE && optopt)
+            return FAIL(error, "--%s takes no value", parser->options[optopt - FIRST_CODE].name);
         else if (code < FIRST_CODE)
             return refuse_option(parser, words[optind - 1], error);
         else if (!store(&parser->options[code - FIRST_CODE], optarg, error))

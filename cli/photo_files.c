@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
+#include "data/dataset.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -44,6 +45,28 @@ static int compare_entries(const FTSENT **a, const FTSENT **b) {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
+// Fails if any of the files, whose paths start from `base`, is in a data set.
+static bool check_folders(const char *base, char *const *paths, int count, Error *error) {
+    json_t *checked = json_object();
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        char *path = path_join(base, paths[i]), *folder = path_folder(path);
+        ok = json_object_get(checked, folder) || folder_check_outside_data(folder, error);
+        json_object_set_new_nocheck(checked, folder, json_true());
+        free(folder);
+        free(path);
+    }
+    json_decref(checked);
+    return ok;
+}
+
+// A folder that was given is a data set if any of its images, from `first` on, are labelled.
+static bool check_given_folder(const PhotoFiles *files, char *folder, int first, Error *error) {
+    Error ignored;
+    return !files->out || dataset_check_output(&(Dataset){.root = folder}, files->out, error) ||
+           check_folders(".", files->paths + first, files->count - first, &ignored);
+}
+
 static bool add_folder(PhotoFiles *files, char *folder, Error *error) {
     if (is_out(files, folder))
         return FAIL(error, "%s: holds the images; give --out another folder", files->out);
@@ -65,7 +88,15 @@ static bool add_folder(PhotoFiles *files, char *folder, Error *error) {
             add_file(files, entry->fts_path, below + strspn(below, "/"));
     }
     fts_close(walk);
-    return ok && (files->count > before || FAIL(error, "%s: holds no images", folder));
+    return ok && (files->count > before || FAIL(error, "%s: holds no images", folder)) &&
+           check_given_folder(files, folder, before, error);
+}
+
+// Sub-folders are mirrored, so each of them could be a data set.
+static bool check_out(const PhotoFiles *files, Error *error) {
+    if (file_exists(files->out))
+        return FAIL(error, "%s: is a file; --out takes a folder", files->out);
+    return check_folders(files->out, files->stems, files->count, error);
 }
 
 bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error) {
@@ -76,7 +107,9 @@ bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, cons
         else if (!add_folder(files, arguments[i], error))
             return false;
     }
-    return true;
+    if (out)
+        files->ledger = ledger_open(out);
+    return !out || check_out(files, error);
 }
 
 void photo_files_free(PhotoFiles *files) {
@@ -88,6 +121,7 @@ void photo_files_free(PhotoFiles *files) {
     free(files->stems);
     json_decref(files->inputs);
     json_decref(files->outputs);
+    ledger_close(&files->ledger);
 }
 
 // Counts the requests for a name, and returns how many came before. Case is ignored, as memory cards ignore it.
@@ -101,14 +135,26 @@ static int request_name(PhotoFiles *files, const char *name) {
     return before;
 }
 
+static bool claim(PhotoFiles *files, const char *name, const char *path) {
+    char *array = text_format("%s.npy", name);
+    bool allowed = !json_object_get(files->inputs, identity_of(path).text) && ledger_allows(&files->ledger, path) &&
+                   ledger_allows(&files->ledger, array);
+    if (allowed) {
+        ledger_claim(&files->ledger, path);
+        ledger_claim(&files->ledger, array);
+    }
+    free(array);
+    return allowed;
+}
+
 static char *unused_path(PhotoFiles *files, const char *wanted, const char *extension) {
     for (;;) {
         int before = request_name(files, wanted);
         char *name = before ? text_format("%s-%d", wanted, before + 1) : text_copy(wanted);
         char *path = text_format("%s.%s", name, extension);
-        bool unused = !before || !request_name(files, name);
+        bool unused = (!before || !request_name(files, name)) && claim(files, name, path);
         free(name);
-        if (unused && !json_object_get(files->inputs, identity_of(path).text))
+        if (unused)
             return path;
         free(path);
     }

@@ -1,8 +1,7 @@
 // The image files that a command was given, and safe names for the files that it makes from them.
 #pragma once
 #include "base/error.h"
-
-#include <jansson.h>
+#include "cli/ledger.h"
 
 typedef struct {
     char **paths; // in the arguments' order; a folder's images, at any depth, are sorted by name
@@ -10,13 +9,14 @@ typedef struct {
     int count;
     const char *out;
     json_t *inputs, *outputs; // sets: of the inputs' identities on disk, and of the names given out
+    Ledger ledger;
 } PhotoFiles;
 
-// `out` is the folder for results, or NULL. It is not searched, and must not be one of the arguments. A path that is
-// not a folder is listed even if it is missing, so that it fails in its turn.
+// `out` is the folder for results, or NULL. It is not searched, and must not be one of the arguments or lie in a data
+// set. A path that is not a folder is listed even if it is missing, so that it fails in its turn.
 bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error);
 void photo_files_free(PhotoFiles *files); // also after a failure
 
-// "OUT/STEM-LABEL.EXTENSION", in a folder that exists. It is numbered if it would be an input, or was given out
-// before with any extension. The caller frees it.
+// "OUT/STEM-LABEL.EXTENSION", in a folder that exists; the same name with .npy may be written too. It is numbered if it
+// would be an input or a file of the user's, or was given out before with any extension. The caller frees it.
 char *photo_files_output(PhotoFiles *files, int index, const char *label, const char *extension, Error *error);

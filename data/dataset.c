@@ -84,19 +84,13 @@ static void check_splits(Reading *reading, const char *path) {
     reading->entry_count = kept;
 }
 
-// Both are absolute.
-static bool lies_within(const char *folder, const char *path) {
-    size_t length = strlen(folder);
-    return strcmp(folder, "/") == 0 || (strncmp(folder, path, length) == 0 && (!path[length] || path[length] == '/'));
-}
-
 // The innermost folder that holds every image and label file, as an absolute path.
 static char *common_folder(const Reading *reading) {
     char *common = NULL;
     for (int i = 0; i < 2 * reading->entry_count; i++) {
         const char *file = i % 2 ? reading->entries[i / 2].label_file : reading->entries[i / 2].image;
         char *path = file ? path_absolute(reading->current, file) : NULL;
-        while (path && (!common || !lies_within(common, path))) {
+        while (path && (!common || !path_lies_within(common, path))) {
             char *outer = path_folder(common ? common : path);
             free(common);
             common = outer;
@@ -141,9 +135,7 @@ static void read_contents(Reading *reading, const char *path, bool decode, Datas
     if (common && !folder_exists(path)) {
         free(dataset->root);
         // Lists may gather images from all over the disk, and that does not make the disk the data set.
-        const char *second = strchr(common + 1, '/');
-        bool scattered = !second || (text_starts_with(common, "/home/") && !strchr(second + 1, '/'));
-        dataset->root = scattered ? path_folder(reading->entries[0].image) : text_copy(common);
+        dataset->root = path_is_general(common) ? path_folder(reading->entries[0].image) : text_copy(common);
     }
     read_entries(reading, decode);
     marks_settle(reading);
@@ -211,31 +203,4 @@ void dataset_free(Dataset *dataset) {
     free(dataset->root);
     free(dataset->base);
     free(dataset);
-}
-
-// Follows the links in as much of the path as exists.
-static char *path_resolve(const char *path) {
-    char *real = realpath(path, NULL), *parent = path_folder(path);
-    if (!real && strcmp(parent, path) != 0) {
-        char *outer = path_resolve(parent);
-        char *joined = outer ? path_absolute(outer, path_name(path)) : NULL;
-        real = joined ? realpath(joined, NULL) : NULL; // ".." may have led back to what exists
-        if (real)
-            free(joined);
-        else
-            real = joined;
-        free(outer);
-    }
-    free(parent);
-    return real;
-}
-
-bool dataset_check_output(const Dataset *dataset, const char *path, Error *error) {
-    char *root = path_resolve(dataset->root), *output = path_resolve(path);
-    bool inside = root && output && lies_within(root, output);
-    free(root);
-    free(output);
-    return !inside ||
-           FAIL(error, "%s: lies inside the data set %s, which is never written to; choose a place outside it", path,
-                dataset->root);
 }

@@ -50,5 +50,8 @@ void dataset_free(Dataset *dataset);
 // Fails if `path` (which need not exist) lies inside the data set.
 bool dataset_check_output(const Dataset *dataset, const char *path, Error *error);
 
+// The same where no data set was given: fails if the folder, or one around it, holds images together with labels.
+bool folder_check_outside_data(const char *folder, Error *error);
+
 // For each of the data set's classes, the index of the same name in `names`, or -1. The caller frees it.
 int *dataset_match_classes(const Dataset *dataset, char *const *names, int count);

@@ -71,6 +71,8 @@ static void detect_reports_boxes_in_the_photos_pixels(void **state) {
     Outcome blue = RUN_ESPALIER("detect", model_path, photo, "--classes", "Blue");
     assert_contains(blue.out, "(128x88): 1 detection\n  0.865  [  96,   60,  112,   76]  blue\n");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--classes", "red,blu"), 2, "did you mean 'blue'");
+    expect_failure(RUN_ESPALIER("detect", model_path, photo, "--json=1"), 2, "--json takes no value");
+    assert_contains(RUN_ESPALIER("help", "detect").out, "usage: espalier detect");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--size", "60"), 1, "64");
 }
 
@@ -123,6 +125,47 @@ static void pictures_replace_no_input_and_not_one_another(void **state) {
     assert_true(changes(autumn, scratch_path("spring/row-boxes-3.png")).right == 0);
     expect_failure(RUN_ESPALIER("detect", model_path, scratch_path("autumn"), "--out", scratch_path("autumn/.")), 1,
                    "another folder");
+}
+
+static void only_untouched_results_are_replaced(void **state) {
+    (void)state;
+    const char *photo = add_photo("again.png", 1), *out = scratch_path("again");
+    for (int run = 0; run < 3; run++)
+        assert_contains(RUN_ESPALIER("detect", model_path, photo, "--out", out).out, "again-boxes.png");
+    const char *own[] = {scratch_text("again/again-boxes.png", "mine"),
+                         scratch_text("again/again-gradcam.npy", "mine")};
+    for (int run = 0; run < 2; run++) {
+        assert_contains(RUN_ESPALIER("detect", model_path, photo, "--out", out).out, "again-boxes-2.png");
+        assert_contains(RUN_ESPALIER("gradcam", model_path, photo, "--out", out).out, "again-gradcam-2.png");
+    }
+    for (int i = 0; i < COUNT_OF(own); i++) {
+        char *text = file_read_text(own[i], 100, &error);
+        assert_non_null(text);
+        assert_string_equal(text, "mine");
+        free(text);
+    }
+    expect_failure(RUN_ESPALIER("detect", model_path, photo, "--out", own[0]), 1, "takes a folder");
+}
+
+static void pictures_stay_out_of_data_sets(void **state) {
+    (void)state;
+    const char *photo = add_photo("sets/beside/a.png", 1);
+    scratch_text("sets/beside/a.xml", "<annotation/>");
+    add_photo("sets/apart/images/a.png", 1);
+    scratch_text("sets/apart/labels/a.txt", "");
+    add_photo("loose/beside/b.png", 1);
+    scratch_text("loose/beside/b.txt", "a note");
+    static const char *const places[] = {"sets/beside", "sets/beside/new/boxes", "sets/apart/images", "sets/apart/new"};
+    for (int i = 0; i < COUNT_OF(places); i++)
+        expect_failure(RUN_ESPALIER("detect", model_path, photo, "--out", scratch_path(places[i])), 1, "data set");
+    expect_failure(RUN_ESPALIER("gradcam", model_path, scratch_path("loose"), "--out", scratch_path("sets")), 1,
+                   "data set");
+    const char *sets = scratch_path("sets"), *within = scratch_path("sets/boxes");
+    expect_failure(RUN_ESPALIER("detect", model_path, sets, "--out", within), 1, "data set");
+    scratch_text("sets/classes.txt", "red");
+    expect_failure(RUN_ESPALIER("detect", model_path, photo, "--out", within), 1, "data set");
+    assert_false(folder_exists(scratch_path("sets/beside/new")) || folder_exists(within));
+    assert_int_equal(RUN_ESPALIER("detect", model_path, photo, "--out", scratch_path("loose/beside")).status, 0);
 }
 
 static void gradcam_writes_a_raw_map_that_covers_the_padding(void **state) {
@@ -245,6 +288,8 @@ int main(void) {
         cmocka_unit_test(detect_reports_boxes_in_the_photos_pixels),
         cmocka_unit_test(detect_goes_on_past_a_broken_image),
         cmocka_unit_test(pictures_replace_no_input_and_not_one_another),
+        cmocka_unit_test(only_untouched_results_are_replaced),
+        cmocka_unit_test(pictures_stay_out_of_data_sets),
         cmocka_unit_test(gradcam_writes_a_raw_map_that_covers_the_padding),
         cmocka_unit_test(gradcam_centres_the_heat_on_the_object),
         cmocka_unit_test(gradcam_says_what_is_missing),

@@ -103,6 +103,16 @@ char *path_absolute(const char *current, const char *path) {
     return result;
 }
 
+bool path_lies_within(const char *folder, const char *path) {
+    size_t length = strlen(folder);
+    return strcmp(folder, "/") == 0 || (strncmp(folder, path, length) == 0 && (!path[length] || path[length] == '/'));
+}
+
+bool path_is_general(const char *folder) {
+    const char *second = strchr(folder + 1, '/');
+    return !second || (text_starts_with(folder, "/home/") && !strchr(second + 1, '/'));
+}
+
 char *path_key(const char *path) {
     static const char *const roles[] = {".",          "images",    "image",  "imgs",  "img",
                                         "JPEGImages", "PNGImages", "labels", "label", "annotations",

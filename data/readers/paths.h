@@ -22,6 +22,10 @@ const char *path_below(const char *folder, const char *path);
 // Without "." and "..", judged by the text alone. A relative path starts from `current`, which is absolute.
 char *path_absolute(const char *current, const char *path);
 
+// These two take such absolute paths. A general folder, such as /tmp or a home, holds things of every kind.
+bool path_lies_within(const char *folder, const char *path);
+bool path_is_general(const char *folder);
+
 // What an image and its label have in common: the path without its extension and without folders that only say which
 // of the two it is. Both images/train/a.jpg and labels/train/a.txt give train/a.
 char *path_key(const char *path);
