@@ -19,7 +19,7 @@ typedef struct {
     GoalOptions goals;
 } Choices;
 
-static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defaults) {
+static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defaults, bool from_cfg) {
     static const char *const anchor_help[] = {
         [ANCHORS_KMEANS] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: kmeans)",
         [ANCHORS_AUTO] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: auto)",
@@ -33,7 +33,9 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
     option_integer(parser, "seed", &choices->seed, 0, INT_MAX, "of every random choice (default: 0)");
     option_choice(parser, "anchors", "kmeans|auto|keep", &choices->anchors, anchor_help[defaults->anchors]);
     option_choice(parser, "optimizer", "sgd|adamw", &choices->optimizer, "(default: sgd)");
-    option_number(parser, "rate", &choices->rate, 1e-9, 10, "the learning rate (default: 0.01, or 0.001 for adamw)");
+    option_number(parser, "rate", &choices->rate, 1e-9, 10,
+                  from_cfg ? "the learning rate (default: 0.01, or 0.001 for adamw)"
+                           : "the learning rate, of which fine-tuning takes 0.3 (default: 0.01, or 0.001 for adamw)");
     option_choice(parser, "schedule", "linear|cosine", &choices->curve, "how the rate falls (default: linear)");
     option_integer(parser, "patience", &choices->patience, 0, MOST_EPOCHS,
                    "stop after this many epochs without a better score; 0 never stops (default: 100)");
@@ -107,7 +109,7 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
     }
     if (!request->prunes)
         option_text(parser, "teacher", "MODEL", &request->teacher, "also learn from this model's outputs");
-    declare_recipe(parser, &choices, &request->recipe);
+    declare_recipe(parser, &choices, &request->recipe, from_cfg);
     if (request->prunes) {
         cut_options(parser, &choices.score, &choices.rounds);
         option_number(parser, "max-drop", &choices.most_drop, 0, 1,

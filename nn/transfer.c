@@ -12,7 +12,7 @@ typedef enum { FATE_LOADED, FATE_ABSENT, FATE_RESHAPED, FATE_OTHER_HEAD } Fate;
 
 enum { MOST_LISTED = 6 };
 
-static bool is_head(const Graph *graph, int parameter) {
+bool parameter_is_head(const Graph *graph, int parameter) {
     for (int level = 0; level < graph->heads.level_count; level++) {
         const Node *node = &graph->nodes[graph_producer(graph, graph->outputs[level])];
         for (int i = 0; i < node->parameter_count; i++)
@@ -30,7 +30,7 @@ static Fate fate_of(const Graph *graph, int index, const Graph *source) {
     int found = graph_find_parameter(source, graph->parameters[index].name);
     if (found == NONE)
         return FATE_ABSENT;
-    if (!same_heads(&graph->heads, &source->heads) && is_head(graph, index))
+    if (!same_heads(&graph->heads, &source->heads) && parameter_is_head(graph, index))
         return FATE_OTHER_HEAD;
     bool fits = memcmp(&graph->parameters[index].shape, &source->parameters[found].shape, sizeof(Shape)) == 0;
     return fits ? FATE_LOADED : FATE_RESHAPED;
@@ -90,7 +90,7 @@ static bool check_worthwhile(const Model *model, const Model *source, const char
     const Graph *graph = &model->graph;
     int fitting = 0, reshaped = 0, first_reshaped = NONE;
     for (int i = 0; i < graph->parameter_count; i++) {
-        if (graph->parameters[i].role != ROLE_WEIGHT || is_head(graph, i))
+        if (graph->parameters[i].role != ROLE_WEIGHT || parameter_is_head(graph, i))
             continue;
         Fate fate = fate_of(graph, i, &source->graph);
         fitting += fate == FATE_LOADED;

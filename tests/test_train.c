@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "nn/formats/model_file.h"
 #include "tests/support/scratch.h"
+#include "tests/support/small_model.h"
 #include "tests/support/toy.h"
 #include "train/sparsity.h"
 #include "train/stepper.h"
@@ -272,6 +273,10 @@ static void the_command_repeats_itself_and_guards_its_folder(void **state) {
     expect(TRAIN("none", "--sparsity", "some"), 2, "'auto'");
     assert_false(folder_exists(scratch_path("none")) || folder_exists(scratch_path("toy/run")));
 
+    expect(RUN_ESPALIER("finetune", scratch_path("one/" BEST_FILE), toy_data(), "--overwrite", "--out",
+                        scratch_path("one")),
+           1, "both an input and an output");
+
     // Fine-tuning keeps the split, whatever its own seed.
     Outcome outcome = RUN_ESPALIER("finetune", scratch_path("one/" BEST_FILE), toy_data(), "--epochs", "1", "--seed",
                                    "5", "--json", "--out", scratch_path("tuned"));
@@ -280,6 +285,44 @@ static void the_command_repeats_itself_and_guards_its_folder(void **state) {
     assert_int_equal(json_integer_value(json_object_get(result, "best_epoch")), 1);
     json_decref(result);
     assert_true(same_bytes("one", "tuned", SPLIT_FILE));
+}
+
+// One field's bias and weights at the last level, whose head is the last layer and has one anchor.
+static void assert_same_field(const Model *model, int field, const Model *source, int source_field, bool same) {
+    for (int i = model->graph.parameter_count - 2; i < model->graph.parameter_count; i++) {
+        const Parameter *ours = &model->graph.parameters[i];
+        size_t length = shape_count(ours->shape) / (BOX_FIELDS + model->graph.heads.class_count);
+        const float *theirs = source->values + source->graph.parameters[i].offset + source_field * length;
+        assert_int_equal(!memcmp(model->values + ours->offset + field * length, theirs, length * sizeof(float)), same);
+    }
+}
+
+static void classes_keep_their_weights_by_name(void **state) {
+    (void)state;
+    char *names[] = {"blue", "Red", "grey"}; // the data's are red and green
+    for (int count = 2; count <= 3; count++) {
+        Model *source = model_of_text(small_cfg, count, 9);
+        for (int i = 0; i < count; i++) {
+            free(source->class_names[i]);
+            source->class_names[i] = text_copy(names[i]);
+        }
+        RunRequest request = toy_request("adopted", outputs);
+        request.overwrite = true;
+        request.cfg = count == 2 ? scratch_text("small.cfg", small_cfg) : NULL;
+        request.weights = scratch_path("source.safetensors");
+        request.recipe.size = TOY_SIZE;
+        assert_true(model_write(source, request.weights, &error));
+        Run run;
+        toy_open(&run, &request, -1);
+        assert_int_equal(run.model->graph.heads.class_count, 2);
+        for (int field = 0; field < BOX_FIELDS; field++)
+            assert_same_field(run.model, field, source, field, true);
+        assert_same_field(run.model, BOX_FIELDS, source, BOX_FIELDS + 1, true);
+        assert_same_field(run.model, BOX_FIELDS + 1, source, BOX_FIELDS + 1, false);
+        assert_true(*values_named(run.model, "stem.conv.weight") == *values_named(source, "stem.conv.weight"));
+        toy_close(&run);
+        model_free(source);
+    }
 }
 
 static void changed_or_broken_data_is_found_before_training(void **state) {
@@ -308,6 +351,7 @@ int main(void) {
         cmocka_unit_test(a_batch_that_does_not_fit_is_split_or_refused),
         cmocka_unit_test(divergence_stops_the_run),
         cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),
+        cmocka_unit_test(classes_keep_their_weights_by_name),
         cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,6 +7,7 @@
 #include "nn/formats/model_file.h"
 #include "nn/transfer.h"
 #include "prune/prune.h"
+#include "train/classes.h"
 #include "train/freeze.h"
 #include "train/stepper.h"
 #include "train/teacher.h"
@@ -115,15 +116,6 @@ static bool open_data(Run *run, const RunRequest *request, const Model *source, 
     return true;
 }
 
-static bool knows_classes(const Model *model, const Dataset *dataset) {
-    int *map = dataset_match_classes(dataset, model->class_names, model->graph.heads.class_count);
-    bool all = true;
-    for (int i = 0; i < dataset->class_count; i++)
-        all &= map[i] >= 0;
-    free(map);
-    return all;
-}
-
 // Trained heads give sizes as multiples of the anchors that they were trained with.
 static void take_anchors(Heads *heads, const Heads *source, const char *path) {
     if (heads->level_count != source->level_count || heads->anchor_count != source->anchor_count)
@@ -137,37 +129,47 @@ static void take_anchors(Heads *heads, const Heads *source, const char *path) {
         log_note("starting from the anchors of %s, not the cfg's", path);
 }
 
+// Heads of the right size are loaded whole, so a class that has moved in the list must take its rows along.
+static bool load_weights(Run *run, const RunRequest *request, const Model *source, Error *error) {
+    if (source->graph.heads.class_count != run->dataset->class_count || !classes_known(source, run->dataset))
+        return model_transfer(run->model, source, request->weights, error);
+    Model *sorted = classes_adopt(source, request->weights, run->dataset, (uint64_t)request->recipe.seed, error);
+    bool ok = sorted && model_transfer(run->model, sorted, request->weights, error);
+    model_free(sorted);
+    return ok;
+}
+
 static bool build_model(Run *run, const RunRequest *request, Cfg *cfg, const Model *source, Error *error) {
     run->model = model_build(cfg, run->dataset->class_count, run->dataset->class_names, error);
     if (!run->model)
         return false;
     model_initialize(run->model, (uint64_t)request->recipe.seed);
-    if (source && !model_transfer(run->model, source, request->weights, error))
+    if (source && !load_weights(run, request, source, error))
         return false;
     if (run->teacher)
         take_anchors(&run->model->graph.heads, &run->teacher->graph.heads, request->teacher);
-    else if (source && (!request->cfg || source->graph.heads.class_count == run->dataset->class_count))
+    else if (source && source->graph.heads.class_count == run->dataset->class_count)
         take_anchors(&run->model->graph.heads, &source->graph.heads, request->weights);
     return true;
 }
 
-// The source as it is, or with new heads if the data has classes that it does not know.
+// The source as it is, or with the data's classes if it does not know them all.
 static bool continue_model(Run *run, const RunRequest *request, const Model *source, Error *error) {
-    if (knows_classes(source, run->dataset)) {
+    int known = classes_known(source, run->dataset);
+    if (known == run->dataset->class_count) {
+        classes_warn_of_absent(source, run->dataset);
         run->model = model_copy(source);
         return true;
     }
     if (request->resume)
         return FAIL(error, "%s: has other classes than the run in %s", request->data, request->folder);
-    log_note("%s has other classes than %s, so the model takes the data's", request->data, request->weights);
-    Cfg *cfg = cfg_parse(source->cfg, request->weights, error);
-    if (!cfg)
-        return false;
-    bool ok = build_model(run, request, cfg, source, error);
-    cfg_free(cfg);
-    if (ok)
-        run->model->size = source->size;
-    return ok;
+    log_note("%s has other classes than %s, so the model takes the data's: %d kept, %d new, %d dropped", request->data,
+             request->weights, known, run->dataset->class_count - known,
+             GREATER(source->graph.heads.class_count - known, 0));
+    run->model = classes_adopt(source, request->weights, run->dataset, (uint64_t)request->recipe.seed, error);
+    if (run->model && run->teacher)
+        take_anchors(&run->model->graph.heads, &run->teacher->graph.heads, request->teacher);
+    return run->model != NULL;
 }
 
 static bool check_same_cfg(const Run *run, const RunRequest *request, Cfg *cfg, Error *error) {
@@ -297,11 +299,26 @@ static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     return ok;
 }
 
+// The old run goes before the new one has a result, so a failure would leave neither.
+static bool check_spared(const RunRequest *request, const char *model, Error *error) {
+    char *real = model && !request->resume ? realpath(model, NULL) : NULL;
+    bool doomed = false;
+    for (const char *const *name = request->outputs; real && *name; name++) {
+        char *path = path_join(request->folder, *name), *output = realpath(path, NULL);
+        doomed |= output && strcmp(output, real) == 0;
+        free(output);
+        free(path);
+    }
+    free(real);
+    return !doomed || FAIL(error, "%s: is both an input and an output of this run; choose another --out", model);
+}
+
 bool run_open(Run *run, const RunRequest *request, Error *error) {
     run->folder = request->folder;
     if (file_exists(request->folder))
         return FAIL(error, "%s: is a file; --out takes a folder", request->folder);
-    return (request->resume || request->overwrite || claim_outputs(request, false, error)) &&
+    return check_spared(request, request->weights, error) && check_spared(request, request->teacher, error) &&
+           (request->resume || request->overwrite || claim_outputs(request, false, error)) &&
            open_inputs(run, request, error) && settle_recipe(run, request, error) &&
            check_recipe(run, request, error) &&
            (request->resume ? lock_folder(run, error) : start_folder(run, request, error));
