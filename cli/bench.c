@@ -30,6 +30,7 @@ static void print_as_json(const Device *device, const BenchOptions *options, con
                   "peak_memory_mb", result->peak_memory_mb, "mode", options->train ? "train" : "infer", "size",
                   options->size, "batch", options->batch, "steps", result->steps, "precision",
                   type_name(options->precision), "device", device->name);
+    json_object_set_new(json, "planned_memory_mb", json_real(result->planned_memory_mb));
     if (options->profile) {
         json_object_set_new(json, "calls", timings_json(result->calls, result->call_count));
         json_object_set_new(json, "kinds", timings_json(result->kinds, result->kind_count));
@@ -70,7 +71,8 @@ static void print_as_text(const BenchOptions *options, const BenchResult *result
     printf("images a second  %.1f\n", result->images_per_second);
     printf("step             %.2f ms (the median of %d, from %.2f to %.2f)\n", 1e3 * result->median, result->steps,
            1e3 * result->fastest, 1e3 * result->slowest);
-    printf("peak memory      %.0f MB\n", result->peak_memory_mb);
+    printf("peak memory      %.0f MB on the host; the plan takes %.0f MB on the device\n", result->peak_memory_mb,
+           result->planned_memory_mb);
 }
 
 static bool run(Parser *parser, Error *error) {

@@ -17,6 +17,7 @@ typedef struct {
     Device *device;
     const BenchOptions *options;
     Engine *engine;
+    size_t planned_bytes;
     Recipe recipe;
     Schedule schedule;
     Target *targets;
@@ -52,11 +53,14 @@ static bool prepare(Bench *bench, const Model *model, Error *error) {
                             .batch = options->batch,
                             .height = options->size,
                             .width = options->size,
-                            .precision = options->precision, .long_running = true,
+                            .precision = options->precision,
+                            .long_running = true,
                             .detect = detector_defaults(options->size, options->precision).settings,
                             .loss = recipe_loss(&bench->recipe, &model->graph.heads, options->size),
                             .optimizer = bench->recipe.optimizer,
                             .most_targets = options->batch * LABELS_PER_IMAGE};
+    if (!engine_measure(bench->device, model, &engine, &bench->planned_bytes, error))
+        return false;
     bench->engine = engine_create(bench->device, model, &engine, error);
     if (!bench->engine)
         return false;
@@ -130,6 +134,7 @@ static bool measure(Bench *bench, BenchResult *result, Error *error) {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     result->peak_memory_mb = (double)usage.ru_maxrss / 1024;
+    result->planned_memory_mb = (double)bench->planned_bytes / (1 << 20);
     return ok && check_steps(bench, error);
 }
 

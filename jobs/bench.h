@@ -25,6 +25,7 @@ typedef struct {
     double median, fastest, slowest; // seconds a step
     double images_per_second;        // at the median
     double peak_memory_mb;           // the whole process's, resident on the host
+    double planned_memory_mb;        // the arena and the stores, on the device
     Timing *calls, *kinds;           // with `profile`: in running order, and slowest first
     int call_count, kind_count;
 } BenchResult;
