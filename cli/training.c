@@ -38,7 +38,9 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
                            : "the learning rate, of which fine-tuning takes 0.3 (default: 0.01, or 0.001 for adamw)");
     option_choice(parser, "schedule", "linear|cosine", &choices->curve, "how the rate falls (default: linear)");
     option_integer(parser, "patience", &choices->patience, 0, MOST_EPOCHS,
-                   "stop after this many epochs without a better score; 0 never stops (default: 100)");
+                   defaults->patience
+                       ? "stop after this many epochs without a better score; 0 never stops (default: 100)"
+                       : "stop after this many epochs without a better score (default: never)");
     option_text(parser, "freeze", "LAYERS", &choices->freeze,
                 "leave these layers as they are: stem,down4 or stem..pool32");
     option_text(parser, "sparsity", "auto|LAMBDA", &choices->sparsity,
@@ -98,7 +100,17 @@ static bool check_usage(Parser *parser, const RunRequest *request, Error *error)
     return true;
 }
 
-bool training_open(Training *training, Parser *parser, bool from_cfg, Error *error) {
+// A study goes on unasked, since that replaces nothing.
+static void take_study(RunRequest *request, const Parser *parser) {
+    request->data = parser->arguments[0];
+    if (!request->folder || request->overwrite)
+        return;
+    char *record = path_join(request->folder, request->outputs[0]);
+    request->resume = file_exists(record);
+    free(record);
+}
+
+bool training_prepare(Training *training, Parser *parser, bool from_cfg, Error *error) {
     RunRequest *request = &training->request;
     Choices choices;
     int cache = 4096;
@@ -112,19 +124,24 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
     declare_recipe(parser, &choices, &request->recipe, from_cfg);
     if (request->prunes) {
         cut_options(parser, &choices.score, &choices.rounds);
-        option_number(parser, "max-drop", &choices.most_drop, 0, 1,
-                      "find the fastest model that loses at most this much validation mAP50");
+        // A search takes as many epochs as it needs, and a study's rows all get the same.
+        if (!training->is_study)
+            option_number(parser, "max-drop", &choices.most_drop, 0, 1,
+                          "find the fastest model that loses at most this much validation mAP50");
     }
     option_flag(parser, "resume", &request->resume, "go on with the run in DIR, with the settings that it began with");
     option_flag(parser, "overwrite", &request->overwrite, "replace the run in DIR");
     option_integer(parser, "cache", &cache, 0, 1 << 24, "the most megabytes of decoded images to keep (default: 4096)");
     compute_options(parser, &training->compute);
     option_flag(parser, "json", &training->json, "print the result as JSON");
-    if (!options_parse(parser, 2, 2, error))
+    if (!options_parse(parser, 2, training->is_study ? -1 : 2, error))
         return false;
-    *(from_cfg ? &request->cfg : &request->weights) = parser->arguments[0];
     request->latency = choices.goals.latency;
     request->data = parser->arguments[1];
+    if (training->is_study)
+        take_study(request, parser);
+    else
+        *(from_cfg ? &request->cfg : &request->weights) = parser->arguments[0];
     if (!check_usage(parser, request, error) ||
         (request->resume && !run_read_recipe(request, &request->recipe, error)) ||
         !apply_choices(parser, &choices, &request->recipe, error) || !compute_open(&training->compute, error))
@@ -134,7 +151,11 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
                                         .threads = omp_get_max_threads(),
                                         .cache_bytes = (size_t)cache << 20,
                                         .save_spacing = 30};
-    return run_open(&training->run, request, error);
+    return true;
+}
+
+bool training_open(Training *training, Parser *parser, bool from_cfg, Error *error) {
+    return training_prepare(training, parser, from_cfg, error) && run_open(&training->run, &training->request, error);
 }
 
 void training_close(Training *training) {

@@ -8,11 +8,13 @@ typedef struct {
     Compute compute;
     Run run;
     bool json;
+    bool is_study; // its arguments are "DATA ROW..."
 } Training;
 
 // Declares the shared options after the command's own, parses "CFG DATA" (or "MODEL DATA") and opens the run.
 bool training_open(Training *training, Parser *parser, bool from_cfg, Error *error);
-void training_close(Training *training); // also after a failure
+bool training_prepare(Training *training, Parser *parser, bool from_cfg, Error *error); // all but opening the run
+void training_close(Training *training);                                                // also after a failure
 
 // Trains in the run's folder and prints the result.
 bool training_run(Training *training, const Recipe *recipe, const char *stage, Error *error);

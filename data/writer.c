@@ -1,5 +1,6 @@
 #include "data/writer.h"
 
+#include "base/escape.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -9,7 +10,6 @@
 #include "data/split.h"
 #include "data/table.h"
 
-#include <csv.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
@@ -180,17 +180,10 @@ bool writer_add(Writer *writer, int sample, const char *suffix, const Image *ima
     return ok;
 }
 
-// The apostrophe keeps a spreadsheet from running the text as a formula.
 static void append_cell(GString *sheet, const char *before, const char *text) {
-    double number;
-    bool formula = *text && strchr("=+-@", *text) && !text_to_number(text, &number);
-    char *guarded = text_format("%s%s", formula ? "'" : "", text);
-    size_t length = strlen(guarded), size = csv_write(NULL, 0, guarded, length);
-    char *quoted = allocate(size + 1, 1);
-    csv_write(quoted, size, guarded, length);
-    g_string_append_printf(sheet, "%s%s", before, strpbrk(text, ",;\"\t\r\n") ? quoted : guarded);
-    free(quoted);
-    free(guarded);
+    char *cell = escape_csv(text);
+    g_string_append_printf(sheet, "%s%s", before, cell);
+    free(cell);
 }
 
 static int compare_files(const void *first, const void *second) {

@@ -63,7 +63,7 @@ static bool claim_files(const char *folder, const char *const *names, bool clear
     return true;
 }
 
-static bool claim_outputs(const RunRequest *request, bool clear, Error *error) {
+bool run_claim(const RunRequest *request, bool clear, Error *error) {
     return claim_files(request->folder, request->outputs, clear, error) &&
            claim_files(request->folder, own_outputs, clear, error);
 }
@@ -94,15 +94,16 @@ static bool check_outputs(const Dataset *dataset, const RunRequest *request, Err
     return ok;
 }
 
-// A split that an earlier model recorded is kept, or its training images would leak into validation.
-static bool open_data(Run *run, const RunRequest *request, const Model *source, char **record, Error *error) {
-    run->dataset = dataset_open(request->data, &(DatasetOptions){.decode_images = true}, error);
+bool run_open_data(Run *run, const RunRequest *request, const char *known, char **record, Error *error) {
+    run->shares_dataset = request->dataset != NULL;
+    run->dataset = request->dataset ? request->dataset
+                                    : dataset_open(request->data, &(DatasetOptions){.decode_images = true}, error);
     if (!run->dataset || !check_outputs(run->dataset, request, error))
         return false;
-    if (run->teacher && !(source && source->split))
-        source = run->teacher;
-    if (source && source->split && split_restore(run->dataset, source->split))
-        *record = text_copy(source->split);
+    if (run->shares_dataset)
+        *record = request->split ? text_copy(request->split) : NULL;
+    else if (known && split_restore(run->dataset, known))
+        *record = text_copy(known);
     else if (!split_complete(run->dataset, (uint64_t)request->recipe.seed, record, error))
         return false;
     const Subset *training = &run->workshop.training, *validation = &run->workshop.validation;
@@ -111,9 +112,15 @@ static bool open_data(Run *run, const RunRequest *request, const Model *source, 
     if (count_labels(training) == 0 || count_labels(validation) == 0)
         return FAIL(error, "%s: its %s images have no labels; 'espalier check' shows what was read", request->data,
                     count_labels(training) ? "validation" : "training");
-    log_note("%s: %d training and %d validation images, %d class%s", request->data, training->count, validation->count,
-             run->dataset->class_count, run->dataset->class_count == 1 ? "" : "es");
+    if (!run->shares_dataset)
+        log_note("%s: %d training and %d validation images, %d class%s", request->data, training->count,
+                 validation->count, run->dataset->class_count, run->dataset->class_count == 1 ? "" : "es");
     return true;
+}
+
+// A split that an earlier model recorded is kept, or its training images would leak into validation.
+static const char *known_split(const Model *source, const Model *teacher) {
+    return source && source->split ? source->split : teacher ? teacher->split : NULL;
 }
 
 // Trained heads give sizes as multiples of the anchors that they were trained with.
@@ -197,7 +204,7 @@ static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     bool ok = cfg || !request->cfg;
     Model *source = ok && weights ? model_read(weights, error) : NULL;
     ok = ok && (source || !weights) && open_teacher(run, request, error) &&
-         open_data(run, request, source, &record, error);
+         run_open_data(run, request, known_split(source, run->teacher), &record, error);
     if (ok && source && (request->resume || !cfg))
         ok = continue_model(run, request, source, error) && (!cfg || check_same_cfg(run, request, cfg, error));
     else if (ok)
@@ -260,7 +267,7 @@ static bool check_recipe(Run *run, const RunRequest *request, Error *error) {
     return (recipe->sparsity != SPARSITY_AUTO && !request->prunes) || settle_goal(run, request, error);
 }
 
-static bool lock_folder(Run *run, Error *error) {
+bool run_lock(Run *run, Error *error) {
     if (!folder_create(run->folder, error))
         return false;
     run->lock = open(run->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -271,7 +278,7 @@ static bool lock_folder(Run *run, Error *error) {
            FAIL(error, "%s: another run is writing to this folder", run->folder);
 }
 
-static bool write_text(const Run *run, const char *name, const char *text, Error *error) {
+bool run_write_text(const Run *run, const char *name, const char *text, Error *error) {
     char *path = path_join(run->folder, name);
     bool ok = file_write(path, text, strlen(text), error);
     free(path);
@@ -288,9 +295,9 @@ static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     AnchorPolicy policy = run->teacher && recipe->anchors == ANCHORS_AUTO ? ANCHORS_KEEP : recipe->anchors;
     bool ok = anchors_choose(policy, training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
                              heads->anchors, count, error) &&
-              (!run->teacher || teacher_check(run->teacher, run->model, error)) && lock_folder(run, error) &&
-              claim_outputs(request, request->overwrite, error) && write_text(run, RECIPE_FILE, text, error) &&
-              (!run->model->split || write_text(run, SPLIT_FILE, run->model->split, error)) &&
+              (!run->teacher || teacher_check(run->teacher, run->model, error)) && run_lock(run, error) &&
+              run_claim(request, request->overwrite, error) && run_write_text(run, RECIPE_FILE, text, error) &&
+              (!run->model->split || run_write_text(run, SPLIT_FILE, run->model->split, error)) &&
               (!run->latencies.count || latencies_write(&run->latencies, table, error)) &&
               anchors_plot(training, recipe->size, heads->anchors, count, plot, error);
     free(text);
@@ -313,15 +320,18 @@ static bool check_spared(const RunRequest *request, const char *model, Error *er
     return !doomed || FAIL(error, "%s: is both an input and an output of this run; choose another --out", model);
 }
 
-bool run_open(Run *run, const RunRequest *request, Error *error) {
+bool run_check(Run *run, const RunRequest *request, Error *error) {
     run->folder = request->folder;
     if (file_exists(request->folder))
         return FAIL(error, "%s: is a file; --out takes a folder", request->folder);
     return check_spared(request, request->weights, error) && check_spared(request, request->teacher, error) &&
-           (request->resume || request->overwrite || claim_outputs(request, false, error)) &&
-           open_inputs(run, request, error) && settle_recipe(run, request, error) &&
-           check_recipe(run, request, error) &&
-           (request->resume ? lock_folder(run, error) : start_folder(run, request, error));
+           (request->resume || request->overwrite || run_claim(request, false, error)) &&
+           open_inputs(run, request, error) && settle_recipe(run, request, error) && check_recipe(run, request, error);
+}
+
+bool run_open(Run *run, const RunRequest *request, Error *error) {
+    return run_check(run, request, error) &&
+           (request->resume ? run_lock(run, error) : start_folder(run, request, error));
 }
 
 void run_close(Run *run) {
@@ -334,7 +344,7 @@ void run_close(Run *run) {
     latencies_free(&run->latencies);
     free(run->workshop.training.indices);
     free(run->workshop.validation.indices);
-    if (run->dataset)
+    if (run->dataset && !run->shares_dataset)
         dataset_free(run->dataset);
     *run = (Run){0};
 }

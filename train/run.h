@@ -13,6 +13,8 @@ typedef struct {
     const char *weights; // NULL starts from scratch
     const char *teacher; // NULL for none
     const char *data, *folder;
+    Dataset *dataset;    // NULL, or `data` as run_open_data left it, for several runs to share
+    const char *split;   // with `dataset`: the record of its split, if it has one
     const char *latency; // a table for a speedup, or NULL to measure one
     Recipe recipe;
     bool resume, overwrite;
@@ -32,6 +34,7 @@ typedef struct {
     Latencies latencies;
     const char *folder;
     int lock; // a descriptor, or 0
+    bool shares_dataset;
 } Run;
 
 // Epochs for training, sparsity and fine-tuning together. Fewer images need more of them.
@@ -43,3 +46,12 @@ bool run_read_recipe(const RunRequest *request, Recipe *recipe, Error *error);
 // `run` starts zeroed, apart from its workshop, and is closed even after a failure.
 bool run_open(Run *run, const RunRequest *request, Error *error);
 void run_close(Run *run);
+
+// The steps of run_open, for a job of many runs. The first two write nothing.
+bool run_check(Run *run, const RunRequest *request, Error *error);
+// Splits the data as `known` says, if that is a record of it. The caller frees `*record`.
+bool run_open_data(Run *run, const RunRequest *request, const char *known, char **record, Error *error);
+bool run_lock(Run *run, Error *error);
+// Refuses the first of the request's outputs that exists, or with `clear` removes them all.
+bool run_claim(const RunRequest *request, bool clear, Error *error);
+bool run_write_text(const Run *run, const char *name, const char *text, Error *error);
