@@ -35,8 +35,10 @@ static Model *cut_at_random(const Model *model, int number, Error *error) {
     whole.graph = graph_copy(&model->graph);
     for (int i = 0; i < whole.graph.node_count; i++)
         whole.graph.nodes[i].starts_branch = false;
-    bool *selected = prune_select(&whole, scores, &goal, 1, WIDTH_MULTIPLE, error);
-    Model *cut = selected ? prune_cut(model, selected, error) : NULL;
+    bool *selected = NULL;
+    for (; !selected; goal.value /= 2) // very narrow layers may not allow so deep a cut
+        selected = prune_select(&whole, scores, &goal, 1, WIDTH_MULTIPLE, error);
+    Model *cut = prune_cut(model, selected, error);
     graph_free(&whole.graph);
     free(scores);
     free(selected);

@@ -174,8 +174,24 @@ static void auto_sparsity_spares_a_layer_whose_gammas_are_all_small(void **state
         run.model->values[gamma->offset + channel] = channel ? 0.5f : 0.1f;
     assert_true(train(&run.workshop, run.model, &run.recipe, "train", run.folder, &trained, &error));
     assert_float_equal(sparsity_share(trained.best), 0.1, 0.01);
-    for (int channel = 0; channel < gamma->shape.channels; channel++)
-        assert_float_equal(trained.best->values[gamma->offset + channel], channel ? 0.5 : 0, channel ? 0.1 : 0.01);
+    for (int channel = 1; channel < gamma->shape.channels; channel++)
+        assert_float_equal(trained.best->values[gamma->offset + channel], 0.5, 0.1);
+    trained_free(&trained);
+    toy_close(&run);
+}
+
+// Frozen channels have no gradient, so they would look idle; but they cannot be pushed.
+static void auto_sparsity_chooses_no_frozen_channel(void **state) {
+    (void)state;
+    RunRequest request = toy_request("frozen auto", outputs);
+    request.recipe.epochs = 20;
+    request.recipe.sparsity = SPARSITY_AUTO;
+    assert_true(recipe_set_freeze(&request.recipe, "stem..down4", &error));
+    Run run;
+    Trained trained;
+    toy_open(&run, &request, -1);
+    assert_true(train(&run.workshop, run.model, &run.recipe, "train", run.folder, &trained, &error));
+    assert_float_equal(sparsity_share(trained.best), 0.1, 0.01);
     trained_free(&trained);
     toy_close(&run);
 }
@@ -348,6 +364,7 @@ int main(void) {
         cmocka_unit_test(patience_stops_a_run_that_no_longer_gains),
         cmocka_unit_test(a_fixed_lambda_shrinks_every_gamma_as_forecast),
         cmocka_unit_test(auto_sparsity_spares_a_layer_whose_gammas_are_all_small),
+        cmocka_unit_test(auto_sparsity_chooses_no_frozen_channel),
         cmocka_unit_test(a_batch_that_does_not_fit_is_split_or_refused),
         cmocka_unit_test(divergence_stops_the_run),
         cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),

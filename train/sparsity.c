@@ -145,6 +145,11 @@ static bool choose_more(Sparsity *sparsity, Engine *engine, Error *error) {
     }
     for (size_t i = 0; i < count; i++)
         sparsity->scores[i] = sparsity->penalty[i] > 0 ? 0 : sparsity->scores[i] + FLT_MIN;
+    // A frozen channel cannot be pushed, so it comes last.
+    const Graph *graph = &sparsity->model->graph;
+    for (const Parameter *gamma = graph->parameters; gamma != graph->parameters + graph->parameter_count; gamma++)
+        for (int i = 0; gamma->role == ROLE_GAMMA && gamma->frozen && i < gamma->shape.channels; i++)
+            sparsity->scores[gamma->offset + i] = 1e20f;
     bool *chosen = prune_select(sparsity->model, sparsity->scores, &sparsity->goal, sparsity->progress,
                                 (int)X("X_M", WIDTH_MULTIPLE), error);
     for (size_t i = 0; chosen && i < count; i++)
