@@ -124,7 +124,7 @@ static void calibration_corrects_only_what_the_cut_changed(void **state) {
 static void prune_reports_what_it_wrote(void **state) {
     (void)state;
     const char *out = scratch_path("new/pruned.safetensors");
-    Outcome outcome = RUN_ESPALIER("prune", dense, "--out", out, "--json");
+    Outcome outcome = RUN_ESPALIER("prune", dense, "--out", out, "--score", "gamma", "--json");
     assert_contains(outcome.err, "still in use");
     json_t *result = result_of(outcome), *info = result_of(RUN_ESPALIER("info", out, "--json"));
     assert_int_equal(figure(result, "before", "channels"), 40);

@@ -170,14 +170,20 @@ bool sparsity_before_epoch(Sparsity *sparsity, Engine *engine, Schedule schedule
 }
 
 bool sparsity_after_epoch(Sparsity *sparsity, Engine *engine, Error *error) {
-    const float *before = sparsity->model->values;
+    static const Store stores[] = {STORE_VALUES, STORE_VELOCITY, STORE_AVERAGE};
     size_t count = sparsity->model->graph.value_count;
-    float *values = sparsity->scratch, *velocity = NEW(float, count);
-    bool ok = engine_save(engine, STORE_VALUES, values, error) && engine_save(engine, STORE_VELOCITY, velocity, error);
+    float *values = sparsity->scratch;
+    size_t *arrived = NULL, arrived_count = 0;
+    bool ok = engine_save_vectors(engine, STORE_VALUES, values, error);
     for (size_t i = 0; ok && i < count; i++)
-        if (sparsity->penalty[i] > 0 && before[i] * values[i] <= 0)
-            values[i] = velocity[i] = 0;
-    ok = ok && engine_load(engine, STORE_VALUES, values, error) && engine_load(engine, STORE_VELOCITY, velocity, error);
-    free(velocity);
+        if (sparsity->penalty[i] > 0 && sparsity->model->values[i] * values[i] <= 0)
+            APPEND(arrived, arrived_count, i);
+    for (int store = 0; ok && arrived && store < COUNT_OF(stores); store++) {
+        ok = engine_save(engine, stores[store], values, error);
+        for (size_t i = 0; i < arrived_count; i++)
+            values[arrived[i]] = 0;
+        ok = ok && engine_load(engine, stores[store], values, error);
+    }
+    free(arrived);
     return ok && (sparsity->progress == 0 || choose_more(sparsity, engine, error));
 }
