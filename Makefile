@@ -18,7 +18,8 @@ endif
 # Packages come first, while this file is being read, because pkg-config is asked about them below.
 GOALS := $(or $(MAKECMDGOALS),all)
 PACKAGE_ACTION := $(if $(DRY_RUN),check,$(if $(filter demo test sanitize,$(GOALS)),install,check))
-PACKAGE_GROUPS := build $(if $(filter 1x86_64,$(DNNL)$(shell uname -m)),dnnl) $(if $(filter test sanitize,$(GOALS)),test)
+PACKAGE_GROUPS := build $(if $(filter 1x86_64,$(DNNL)$(shell uname -m)),dnnl) $(if $(filter test sanitize,$(GOALS)),test) \
+	$(if $(filter demo test sanitize bundle,$(GOALS)),fonts)
 ifneq ($(GOALS),clean)
 $(shell CC='$(firstword $(CC))' scripts/packages.sh $(PACKAGE_ACTION) $(PACKAGE_GROUPS) >&2)
 ifneq ($(.SHELLSTATUS),0)

@@ -5,6 +5,10 @@
 char *text_copy(const char *text) __attribute__((returns_nonnull));
 char *text_format(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
 
+// As "%s", for a user's name amid text that is shown: if it runs right to left, it leaves its neighbours in their
+// order.
+#define ISOLATED "\u2068%s\u2069"
+
 // Cuts white space from both ends, in place.
 char *text_trim(char *text);
 

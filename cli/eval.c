@@ -3,15 +3,13 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/compute.h"
+#include "cli/labelled.h"
 #include "cli/outputs.h"
 #include "cli/scores.h"
 #include "infer/baseline.h"
 #include "infer/coco_results.h"
 #include "infer/evaluate.h"
 #include "nn/formats/model_file.h"
-
-// --split takes the Splits in their order, then this.
-enum { WHOLE = SPLIT_NONE, UNCHOSEN };
 
 typedef struct {
     int split, protocol, size;
@@ -28,8 +26,8 @@ typedef struct {
 
 static bool parse(Eval *eval, Parser *parser, Error *error) {
     EvaluatorOptions defaults = evaluator_defaults(0, TYPE_F32);
-    *eval = (Eval){.split = UNCHOSEN, .confidence = defaults.confidence, .iou = defaults.iou};
-    option_choice(parser, "split", "train|val|test|all", &eval->split, "default: val, else test, else all");
+    *eval = (Eval){.confidence = defaults.confidence, .iou = defaults.iou};
+    split_option(parser, &eval->split);
     option_choice(parser, "protocol", "coco|yolov5|voc", &eval->protocol, "how to match and average (default coco)");
     option_list(parser, "by", "TAG", &eval->by, "add a table for each season, light, folder ...; may be repeated");
     option_text(parser, "tags", "FILE", &eval->sheet, "a CSV file of tags (default: those in the data set)");
@@ -60,19 +58,6 @@ static bool open_inputs(Eval *eval, char *const *arguments, Error *error) {
            (!results || output_file_prepare(results, eval->overwrite, eval->dataset, error));
 }
 
-static bool choose_split(Eval *eval, Error *error) {
-    Dataset *dataset = eval->dataset;
-    if (eval->split != WHOLE && eval->model && eval->model->split && split_restore(dataset, eval->model->split))
-        log_note("Using the split that the model recorded when it was trained.");
-    if (eval->split == UNCHOSEN)
-        eval->split = dataset_has_split(dataset, SPLIT_VALIDATION) ? SPLIT_VALIDATION
-                      : dataset_has_split(dataset, SPLIT_TEST)     ? SPLIT_TEST
-                                                                   : WHOLE;
-    return eval->split == WHOLE || dataset_has_split(dataset, (Split)eval->split) ||
-           FAIL(error, "%s: has no %s split; --split all scores every image", dataset->root,
-                split_name((Split)eval->split));
-}
-
 static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluation, Error *error) {
     if (!eval->model) {
         BaselineOptions rules = {(Protocol)eval->protocol, (float)eval->confidence, &eval->tags, eval->categories};
@@ -98,8 +83,8 @@ static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluatio
 }
 
 static bool score_and_print(const Eval *eval, Error *error) {
-    bool whole = eval->split == WHOLE;
-    const char *name = whole ? "all" : split_name((Split)eval->split);
+    bool whole = eval->split == SPLIT_WHOLE;
+    const char *name = split_choice_name(eval->split);
     Subset samples = whole ? subset_of_all(eval->dataset) : subset_of_split(eval->dataset, (Split)eval->split);
     log_note("Scoring %s: %d image%s.", name, samples.count, samples.count == 1 ? "" : "s");
     char *const *names = eval->model ? eval->model->class_names : eval->dataset->class_names;
@@ -121,8 +106,8 @@ static bool score_and_print(const Eval *eval, Error *error) {
 static bool run(Parser *parser, Error *error) {
     Eval eval;
     bool ok = parse(&eval, parser, error) && open_inputs(&eval, parser->arguments, error) &&
-              choose_split(&eval, error) && (eval.baseline || compute_open(&eval.compute, error)) &&
-              score_and_print(&eval, error);
+              split_settle(eval.dataset, eval.model, &eval.split, error) &&
+              (eval.baseline || compute_open(&eval.compute, error)) && score_and_print(&eval, error);
     compute_close(&eval.compute);
     tags_free(&eval.tags);
     dataset_free(eval.dataset);

@@ -3,6 +3,9 @@
 #include "base/text.h"
 #include "nn/formats/model_file.h"
 
+#include <glib.h>
+#include <string.h>
+
 enum { COCO_CLASSES = 80 };
 
 void width_option(Parser *parser, double *width) {
@@ -32,4 +35,33 @@ Model *open_model_or_cfg(const char *path, int class_count, double width, Error 
               class_count);
     model_free(model);
     return NULL;
+}
+
+// The last `parts` folders and names of a path.
+static const char *path_end(const char *path, int parts) {
+    const char *start = path + strlen(path);
+    while (start > path && !(start[-1] == '/' && --parts == 0))
+        start--;
+    return start;
+}
+
+void models_name(const char *const *paths, int count, char **names) {
+    enum { MOST_PARTS = 4 };
+    char **whole = g_new0(char *, count + 1);
+    for (int i = 0; i < count; i++) {
+        whole[i] = g_canonicalize_filename(paths[i], NULL);
+        if (text_ends_with(whole[i], "/best.safetensors"))
+            *strrchr(whole[i], '/') = 0;
+        else if (text_ends_with(whole[i], ".safetensors"))
+            *strrchr(whole[i], '.') = 0;
+    }
+    for (int i = 0; i < count; i++) {
+        int parts = 1;
+        for (int other = 0; other < count; other++)
+            while (parts < MOST_PARTS && strcmp(whole[i], whole[other]) != 0 &&
+                   strcmp(path_end(whole[i], parts), path_end(whole[other], parts)) == 0)
+                parts++;
+        names[i] = text_copy(path_end(whole[i], parts));
+    }
+    g_strfreev(whole);
 }

@@ -136,14 +136,15 @@ static int request_name(PhotoFiles *files, const char *name) {
 }
 
 static bool claim(PhotoFiles *files, const char *name, const char *path) {
-    char *array = text_format("%s.npy", name);
-    bool allowed = !json_object_get(files->inputs, identity_of(path).text) && ledger_allows(&files->ledger, path) &&
-                   ledger_allows(&files->ledger, array);
-    if (allowed) {
-        ledger_claim(&files->ledger, path);
-        ledger_claim(&files->ledger, array);
-    }
+    char *array = text_format("%s.npy", name), *drawing = text_format("%s.svg", name);
+    const char *paths[] = {path, array, drawing};
+    bool allowed = !json_object_get(files->inputs, identity_of(path).text);
+    for (int i = 0; i < COUNT_OF(paths); i++)
+        allowed = allowed && ledger_allows(&files->ledger, paths[i]);
+    for (int i = 0; allowed && i < COUNT_OF(paths); i++)
+        ledger_claim(&files->ledger, paths[i]);
     free(array);
+    free(drawing);
     return allowed;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
 bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error);
 void photo_files_free(PhotoFiles *files); // also after a failure
 
-// "OUT/STEM-LABEL.EXTENSION", in a folder that exists; the same name with .npy may be written too. It is numbered if it
-// would be an input or a file of the user's, or was given out before with any extension. The caller frees it.
+// "OUT/STEM-LABEL.EXTENSION", in a folder that exists; the same name with .npy or .svg may be written too. It is
+// numbered if it would be an input or a file of the user's, or was given out before with any extension. The caller
+// frees it.
 char *photo_files_output(PhotoFiles *files, int index, const char *label, const char *extension, Error *error);

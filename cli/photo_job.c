@@ -47,28 +47,34 @@ static bool choose_classes(PhotoJob *job, Error *error) {
     return ok;
 }
 
-bool photo_job_open(PhotoJob *job, Parser *parser, Error *error) {
-    job->model = model_read(parser->arguments[0], error);
+bool photo_job_read_model(PhotoJob *job, Parser *parser, const char *path, Error *error) {
+    job->model = model_read(path, error);
     if (!job->model)
         return false;
-    if (!choose_classes(job, error)) {
-        parser->misused = true;
-        return false;
-    }
-    if (!photo_files_list(&job->files, parser->arguments + 1, parser->argument_count - 1, job->out, error) ||
-        !compute_open(&job->compute, error))
-        return false;
-    job->options = detector_defaults(job->size ? job->size : job->model->size, job->compute.precision);
+    job->options = detector_defaults(job->size ? job->size : job->model->size, TYPE_F32);
     job->options.settings.confidence = (float)job->confidence;
     job->options.settings.iou = (float)job->iou;
-    return true;
+    parser->misused = !choose_classes(job, error);
+    return !parser->misused;
+}
+
+void photo_job_free_model(PhotoJob *job) {
+    free(job->wanted);
+    model_free(job->model);
+}
+
+bool photo_job_open(PhotoJob *job, Parser *parser, Error *error) {
+    bool ok = photo_job_read_model(job, parser, parser->arguments[0], error) &&
+              photo_files_list(&job->files, parser->arguments + 1, parser->argument_count - 1, job->out, error) &&
+              compute_open(&job->compute, error);
+    job->options.precision = job->compute.precision;
+    return ok;
 }
 
 void photo_job_close(PhotoJob *job) {
     compute_close(&job->compute);
     photo_files_free(&job->files);
-    free(job->wanted);
-    model_free(job->model);
+    photo_job_free_model(job);
 }
 
 bool photo_job_run(PhotoJob *job, PhotoVisit visit, void *context, Error *error) {

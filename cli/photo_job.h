@@ -26,6 +26,10 @@ void photo_job_options(Parser *parser, PhotoJob *job);
 bool photo_job_open(PhotoJob *job, Parser *parser, Error *error);
 void photo_job_close(PhotoJob *job); // also after a failure
 
+// The part of those two that concerns the model: it, the wanted classes, and the options but for their precision.
+bool photo_job_read_model(PhotoJob *job, Parser *parser, const char *path, Error *error);
+void photo_job_free_model(PhotoJob *job);
+
 // Visits the photos in order while the next are decoded; they have their originals if there is an `out`. An image that
 // cannot be read is reported, and fails the job at the end. A visit that fails ends it at once.
 typedef bool (*PhotoVisit)(void *context, int index, Photo *photo, Error *error);

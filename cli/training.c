@@ -1,10 +1,12 @@
 #include "cli/training.h"
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/models.h"
 #include "cli/pruning.h"
+#include "jobs/report.h"
 
 #include <limits.h>
 #include <omp.h>
@@ -178,6 +180,9 @@ bool training_run(Training *training, const Recipe *recipe, const char *stage, E
         printf("%s: epoch %d of %d, with mAP50 %.3f and mAP50-95 %.3f on the validation images\n", path,
                trained.best_epoch + 1, trained.history.count, best[MEASURE_MAP50], best[MEASURE_MAP50_95]);
     free(path);
+    bool ok = report_write_training(run, &trained, error);
+    if (ok)
+        log_note("report: %s/" REPORT_FILE, run->folder);
     trained_free(&trained);
-    return true;
+    return ok;
 }

@@ -25,22 +25,14 @@ static float shared_area(Box a, Box b) {
            fmaxf(0, fminf(a.bottom, b.bottom) - fmaxf(a.top, b.top));
 }
 
-typedef struct {
-    const Image *image;
-    const Detection *detections;
-    int count;
-    char *const *class_names;
-    float line_width, text_size;
-} Overlay;
-
 // Of the places around `box`, the first that covers least of the tags already placed.
 static Box place_tag(const Overlay *overlay, Box box, float width, float height, const Box *placed, int count) {
     float edge = overlay->line_width / 2, least = INFINITY;
     float lefts[] = {box.left - edge, box.right + edge - width}, tops[] = {box.top - height, box.bottom, box.top};
     Box best = {0};
     for (int i = 0; i < COUNT_OF(lefts) * COUNT_OF(tops) && least > 0; i++) {
-        float left = roundf(fmaxf(0, fminf(lefts[i % 2], overlay->image->width - width)));
-        float top = roundf(fmaxf(0, fminf(tops[i / 2], overlay->image->height - height)));
+        float left = roundf(fmaxf(0, fminf(lefts[i % 2], overlay->width - width)));
+        float top = roundf(fmaxf(0, fminf(tops[i / 2], overlay->height - height)));
         Box tag = {left, top, left + width, top + height};
         float covered = 0;
         for (int j = 0; j < count; j++)
@@ -55,8 +47,7 @@ static Box place_tag(const Overlay *overlay, Box box, float width, float height,
 
 static Caption tag_caption(cairo_t *cairo, const Overlay *overlay, const Detection *detection) {
     const char *name = overlay->class_names[detection->class_index];
-    // The name is isolated, or a right-to-left one would take the score to its other side.
-    char *text = detection->score < 0 ? text_copy(name) : text_format("\u2068%s\u2069 %.2f", name, detection->score);
+    char *text = detection->score < 0 ? text_copy(name) : text_format(ISOLATED " %.2f", name, detection->score);
     Caption caption = caption_create(cairo, text, overlay->text_size, false, 20 * overlay->text_size);
     free(text);
     return caption;
@@ -97,6 +88,11 @@ static void paint_boxes(cairo_t *cairo, const Overlay *overlay) {
     }
 }
 
+void draw_overlay(cairo_t *cairo, const Overlay *overlay) {
+    paint_boxes(cairo, overlay);
+    paint_tags(cairo, overlay);
+}
+
 // Lays a surface of premultiplied ARGB over the image, with its first pixel at (left, top).
 static void blend_surface(Image *image, cairo_surface_t *surface, int left, int top) {
     cairo_surface_flush(surface);
@@ -115,15 +111,15 @@ static void blend_surface(Image *image, cairo_surface_t *surface, int left, int 
 void draw_detections(Image *image, const Detection *detections, int count, char *const *class_names) {
     enum { PATCH = 4096 }; // a cairo surface cannot hold a panorama
     float side = sqrtf((float)image->width * image->height);
-    Overlay overlay = {image, detections, count, class_names, fmaxf(1, roundf(side / 320)), fmaxf(9, side / 52)};
+    Overlay overlay = {image->width,       image->height, detections, count, class_names, fmaxf(1, roundf(side / 320)),
+                       fmaxf(9, side / 52)};
     for (int top = 0; count && top < image->height; top += PATCH)
         for (int left = 0; left < image->width; left += PATCH) {
             cairo_surface_t *surface = cairo_image_surface_create(
                 CAIRO_FORMAT_ARGB32, LESSER(PATCH, image->width - left), LESSER(PATCH, image->height - top));
             cairo_t *cairo = cairo_create(surface);
             cairo_translate(cairo, -left, -top);
-            paint_boxes(cairo, &overlay);
-            paint_tags(cairo, &overlay);
+            draw_overlay(cairo, &overlay);
             cairo_destroy(cairo);
             blend_surface(image, surface, left, top);
             cairo_surface_destroy(surface);
@@ -134,8 +130,7 @@ static float mix(float from, float to, float share) {
     return from + (to - from) * share;
 }
 
-// Bilinear between the centres of the cells, at a place given in cells from the map's corner.
-static float heat_at(const float *heat, int width, int height, float x, float y) {
+float heat_at(const float *heat, int width, int height, float x, float y) {
     x = fminf(fmaxf(x - 0.5F, 0), width - 1);
     y = fminf(fmaxf(y - 0.5F, 0), height - 1);
     int left = (int)x, top = (int)y, right = LESSER(left + 1, width - 1);

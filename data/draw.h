@@ -2,9 +2,25 @@
 #include "base/error.h"
 #include "base/image.h"
 
+#include <cairo.h>
+
 // Boxes with their class names, and scores where these are not negative, drawn in place at a weight that suits the
 // image's size.
 void draw_detections(Image *image, const Detection *detections, int count, char *const *class_names);
+
+// The same as vectors, over a picture of `width` x `height` units.
+typedef struct {
+    float width, height;
+    const Detection *detections;
+    int count;
+    char *const *class_names;
+    float line_width, text_size;
+} Overlay;
+
+void draw_overlay(cairo_t *cairo, const Overlay *overlay);
+
+// Bilinear between the centres of the cells, at a place given in cells from the map's corner.
+float heat_at(const float *heat, int width, int height, float x, float y);
 
 // Blends a heat map with values from 0 to 1 over the image, in place. `extent` is where the map's outer edges lie,
 // in the image's pixels; it may reach outside.

@@ -2,10 +2,18 @@
 
 #include "base/log.h"
 
+#include <math.h>
 #include <stdatomic.h>
 
 void pen_ink(cairo_t *cairo, Ink ink, double opacity) {
     cairo_set_source_rgba(cairo, (ink >> 16) / 255.0, (ink >> 8 & 255) / 255.0, (ink & 255) / 255.0, opacity);
+}
+
+Ink ink_between(Ink from, Ink to, double share) {
+    Ink ink = 0;
+    for (int shift = 0; shift < 24; shift += 8)
+        ink |= (Ink)lrint((from >> shift & 255) * (1 - share) + (to >> shift & 255) * share) << shift;
+    return ink;
 }
 
 // Pictures are viewed at any zoom, so glyphs are not fitted to one screen's pixels and subpixels.
@@ -26,8 +34,8 @@ static void set_font(PangoLayout *layout, double size, bool bold) {
 static void warn_of_missing_letters(PangoLayout *layout) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     if (pango_layout_get_unknown_glyphs_count(layout) > 0 && !atomic_flag_test_and_set(&warned))
-        log_warning("no installed font has all the letters of '%s'; install one, such as fonts-noto-cjk or "
-                    "fonts-noto-core",
+        log_warning("no installed font has all the letters of '%s'; install one, such as fonts-wqy-microhei (Chinese, "
+                    "Japanese, Korean) or fonts-noto-core (most others)",
                     pango_layout_get_text(layout));
 }
 
@@ -56,4 +64,28 @@ void caption_show(cairo_t *cairo, const Caption *caption, double left, double to
 
 void caption_free(Caption *caption) {
     g_object_unref(caption->layout);
+}
+
+double caption_widest(const char *const *texts, int count, double size, double room) {
+    cairo_surface_t *surface = cairo_image_surface_create(CAIRO_FORMAT_A8, 1, 1);
+    cairo_t *cairo = cairo_create(surface);
+    double widest = 0;
+    for (int i = 0; i < count; i++) {
+        Caption caption = caption_create(cairo, texts[i], size, false, room);
+        widest = fmax(widest, caption.width);
+        caption_free(&caption);
+    }
+    cairo_destroy(cairo);
+    cairo_surface_destroy(surface);
+    return widest;
+}
+
+void pen_text(cairo_t *cairo, const char *text, double size, double room, Spot spot) {
+    Caption caption = caption_create(cairo, text, size, false, room);
+    cairo_save(cairo);
+    cairo_translate(cairo, spot.x, spot.y);
+    cairo_rotate(cairo, spot.turned ? -M_PI / 2 : 0);
+    caption_show(cairo, &caption, -spot.share * caption.width, -caption.height / 2);
+    cairo_restore(cairo);
+    caption_free(&caption);
 }

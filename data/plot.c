@@ -1,19 +1,25 @@
 #include "data/plot.h"
 
-#include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/pen.h"
 
-#include <cairo-svg.h>
 #include <math.h>
 
-// In points; a PNG has PNG_SCALE pixels to the point.
-enum { WIDTH = 640, HEIGHT = 420, MARGIN = 16, TEXT_SIZE = 12, LINE_HEIGHT = 18, KEY_WIDTH = 24, PNG_SCALE = 2 };
-enum { INK_GRID = 0xE4E4E4, INK_AXIS = 0x555555 };
+// In points.
+enum { WIDTH = 640, HEIGHT = 420, MARGIN = 16, TEXT_SIZE = 13, LINE_HEIGHT = 19, KEY_WIDTH = 24 };
+enum { ROW_HEIGHT = 13, ROW_TEXT_SIZE = 10, ROW_ROOM = 180, FRAME_HEIGHT = 100 };
+enum { INK_GRID = 0xE4E4E4, INK_AXIS = 0x444444 };
 
-// Okabe and Ito's colours, which colour-blind readers can tell apart.
-static const Ink SERIES_INKS[] = {0x0072B2, 0xD55E00, 0x009E73, 0xCC79A7, 0xE69F00, 0x56B4E9, 0x000000};
+// Okabe and Ito's, with a dark red for their yellow.
+uint32_t plot_ink(int index) {
+    static const Ink inks[] = {0x0072B2, 0xD55E00, 0x009E73, 0xCC79A7, 0xE69F00, 0x56B4E9, 0x000000, 0x882255};
+    return inks[index % COUNT_OF(inks)];
+}
+
+static double plot_height(const Plot *plot) {
+    return GREATER(HEIGHT, plot->row_count * ROW_HEIGHT + FRAME_HEIGHT);
+}
 
 typedef struct {
     double least, most, step; // of the data; ticks fall on the multiples of the step
@@ -82,11 +88,20 @@ static void fit_axes(const Plot *plot, Axis *x, Axis *y) {
             axis_include(x, series->x[i] - reach);
             axis_include(x, series->x[i] + reach);
             axis_include(y, series->y[i]);
+            axis_include(x, series->mark == MARK_ROW_BARS ? 0 : series->x[i]);
             axis_include(y, series->mark == MARK_BARS ? 0 : series->y[i]);
         }
     }
+    double highest = y->most;
     axis_settle(x);
     axis_settle(y);
+    const Axis share = {.most = 1, .step = 0.2, .fractional = true};
+    *x = plot->x_share ? share : *x;
+    *y = plot->y_share ? share : *y;
+    if (plot->series_count && plot->series->mark == MARK_AREA)
+        x->least -= 0.02 * (x->most - x->least); // or a peak at zero would hide in the axis
+    if (plot->row_count)
+        *y = (Axis){.least = -0.6, .most = fmax(highest, plot->row_count - 0.5), .step = 1};
 }
 
 static void stroke_line(cairo_t *cairo, double x0, double y0, double x1, double y1) {
@@ -101,13 +116,26 @@ static void paint_point(cairo_t *cairo, bool ring, double x, double y) {
     (ring ? cairo_stroke : cairo_fill)(cairo);
 }
 
-// Series past the last colour are dashed.
-static void choose_pen(cairo_t *cairo, int index, double opacity) {
-    int round = index / COUNT_OF(SERIES_INKS);
-    double dash = 3.0 * round;
-    pen_ink(cairo, SERIES_INKS[index % COUNT_OF(SERIES_INKS)], opacity);
-    cairo_set_line_width(cairo, 1.8);
-    cairo_set_dash(cairo, &dash, round > 0, 0);
+static Style style_of(const Plot *plot, int index) {
+    return plot->styles ? plot->styles[index] : (Style){.ink = plot_ink(index)};
+}
+
+static void choose_pen(cairo_t *cairo, Style style, double opacity) {
+    pen_ink(cairo, style.ink, opacity);
+    cairo_set_line_width(cairo, style.width ? style.width : style.dashed ? 1.4 : 1.8);
+    cairo_set_dash(cairo, (double[]){4, 2.5}, style.dashed ? 2 : 0, 0);
+}
+
+// Opaque, so that it hides the areas behind it.
+static void paint_area(cairo_t *cairo, const Series *series, Ink ink, const Axis *x, const Axis *y) {
+    for (int i = 0; i < series->count; i++)
+        if (is_finite_point(series, i))
+            cairo_line_to(cairo, axis_place(x, series->x[i]), axis_place(y, series->y[i]));
+    pen_ink(cairo, ink_between(INK_WHITE, ink, 0.35), 1);
+    cairo_fill_preserve(cairo);
+    pen_ink(cairo, ink, 1);
+    cairo_set_line_width(cairo, 0.9);
+    cairo_stroke(cairo);
 }
 
 // Broken where a value is missing. A point with no neighbour becomes a dot.
@@ -135,6 +163,10 @@ static void paint_marks(cairo_t *cairo, const Series *series, const Axis *x, con
         if (series->mark == MARK_BARS) {
             cairo_rectangle(cairo, across - width / 2, down, width, axis_place(y, 0) - down);
             cairo_fill(cairo);
+        } else if (series->mark == MARK_ROW_BARS) {
+            double depth = 0.72 * (axis_place(y, 0) - axis_place(y, 1));
+            cairo_rectangle(cairo, axis_place(x, 0), down - depth / 2, across - axis_place(x, 0), depth);
+            cairo_fill(cairo);
         } else {
             paint_point(cairo, series->mark == MARK_RINGS, across, down);
         }
@@ -151,7 +183,7 @@ static double series_opacity(const Series *series) {
 static void paint_key(cairo_t *cairo, Mark mark, double left, double middle) {
     if (mark == MARK_LINE) {
         stroke_line(cairo, left, middle, left + 18, middle);
-    } else if (mark == MARK_BARS) {
+    } else if (mark != MARK_DOTS && mark != MARK_RINGS) {
         cairo_rectangle(cairo, left + 6, middle - 5, 12, 10);
         cairo_fill(cairo);
     } else {
@@ -172,7 +204,7 @@ static double paint_legend(cairo_t *cairo, const Plot *plot, double start, doubl
             top += LINE_HEIGHT;
         }
         if (top < HEIGHT / 2.0) {
-            choose_pen(cairo, i, series->mark == MARK_BARS ? series_opacity(series) : 1);
+            choose_pen(cairo, style_of(plot, i), series->mark == MARK_BARS ? series_opacity(series) : 1);
             paint_key(cairo, series->mark, left, top + LINE_HEIGHT / 2.0);
             pen_ink(cairo, INK_BLACK, 1);
             caption_show(cairo, &name, left + KEY_WIDTH, top + (LINE_HEIGHT - name.height) / 2);
@@ -182,6 +214,25 @@ static double paint_legend(cairo_t *cairo, const Plot *plot, double start, doubl
     }
     cairo_set_dash(cairo, NULL, 0, 0);
     return left > start ? fmin(top, HEIGHT / 2.0) + LINE_HEIGHT : top;
+}
+
+static double row_text_size(const Plot *plot) {
+    return plot->row_count * LINE_HEIGHT > HEIGHT - FRAME_HEIGHT ? ROW_TEXT_SIZE : TEXT_SIZE - 1;
+}
+
+static double widest_row(const Plot *plot, char **texts) {
+    return texts ? caption_widest((const char *const *)texts, plot->row_count, row_text_size(plot), ROW_ROOM) : 0;
+}
+
+static void paint_rows(cairo_t *cairo, const Plot *plot, const Axis *x, const Axis *y) {
+    pen_ink(cairo, INK_AXIS, 1);
+    for (int row = 0; row < plot->row_count; row++) {
+        pen_text(cairo, plot->rows[row], row_text_size(plot), ROW_ROOM,
+                 (Spot){x->start - 6, axis_place(y, row), 1, false});
+        if (plot->notes)
+            pen_text(cairo, plot->notes[row], row_text_size(plot), ROW_ROOM,
+                     (Spot){WIDTH - MARGIN, axis_place(y, row), 1, false});
+    }
 }
 
 static double widest_tick(cairo_t *cairo, const Axis *axis) {
@@ -221,7 +272,10 @@ static void paint_label(cairo_t *cairo, const char *text, double start, double e
 static void paint_axes(cairo_t *cairo, const Plot *plot, const Axis *x, const Axis *y) {
     cairo_set_line_width(cairo, 0.8);
     paint_ticks(cairo, x, y, false);
-    paint_ticks(cairo, y, x, true);
+    if (plot->row_count)
+        paint_rows(cairo, plot, x, y);
+    else
+        paint_ticks(cairo, y, x, true);
     pen_ink(cairo, INK_AXIS, 1);
     stroke_line(cairo, x->start, y->start, x->end, y->start);
     stroke_line(cairo, x->start, y->start, x->start, y->end);
@@ -243,48 +297,31 @@ static double paint_title(cairo_t *cairo, const char *text, double left) {
     return MARGIN + LINE_HEIGHT + 4;
 }
 
-static void paint_plot(cairo_surface_t *surface, const Plot *plot, double scale) {
-    cairo_t *cairo = cairo_create(surface);
-    cairo_scale(cairo, scale, scale);
-    cairo_set_line_join(cairo, CAIRO_LINE_JOIN_ROUND);
-    pen_ink(cairo, INK_WHITE, 1);
-    cairo_paint(cairo);
+static void paint_plot(cairo_t *cairo, const void *content) {
+    const Plot *plot = content;
     Axis x, y;
     fit_axes(plot, &x, &y);
-    x.start = MARGIN + LINE_HEIGHT + 6 + ceil(widest_tick(cairo, &y));
-    x.end = WIDTH - 1.5 * MARGIN;
-    y.start = HEIGHT - MARGIN - 2 * LINE_HEIGHT;
+    double names = plot->row_count ? widest_row(plot, plot->rows) : widest_tick(cairo, &y);
+    x.start = MARGIN + (plot->y_label ? LINE_HEIGHT : 0) + 6 + ceil(names);
+    x.end = WIDTH - 1.5 * MARGIN - ceil(widest_row(plot, plot->notes));
+    y.start = plot_height(plot) - MARGIN - 2 * LINE_HEIGHT;
     y.end = paint_legend(cairo, plot, x.start, paint_title(cairo, plot->title, x.start)) + 8;
+    cairo_set_dash(cairo, NULL, 0, 0);
     paint_axes(cairo, plot, &x, &y);
     for (int i = 0; i < plot->series_count; i++) {
         const Series *series = &plot->series[i];
-        choose_pen(cairo, i, series_opacity(series));
-        (series->mark == MARK_LINE ? paint_line : paint_marks)(cairo, series, &x, &y);
+        choose_pen(cairo, style_of(plot, i), series_opacity(series));
+        if (series->mark == MARK_AREA)
+            paint_area(cairo, series, style_of(plot, i).ink, &x, &y);
+        else
+            (series->mark == MARK_LINE ? paint_line : paint_marks)(cairo, series, &x, &y);
     }
-    cairo_destroy(cairo);
 }
 
-static cairo_status_t append_bytes(void *array, const unsigned char *bytes, unsigned int size) {
-    g_byte_array_append(array, bytes, size);
-    return CAIRO_STATUS_SUCCESS;
+Figure plot_figure(const Plot *plot) {
+    return (Figure){WIDTH, plot_height(plot), paint_plot, plot};
 }
 
 bool plot_write(const Plot *plot, const char *path, Error *error) {
-    bool svg = text_ends_with(path, ".svg");
-    if (!svg && !text_ends_with(path, ".png"))
-        return FAIL(error, "%s: a plot's name must end in .png or .svg", path);
-    GByteArray *bytes = g_byte_array_new();
-    cairo_surface_t *surface =
-        svg ? cairo_svg_surface_create_for_stream(append_bytes, bytes, WIDTH, HEIGHT)
-            : cairo_image_surface_create(CAIRO_FORMAT_RGB24, WIDTH * PNG_SCALE, HEIGHT * PNG_SCALE);
-    paint_plot(surface, plot, svg ? 1 : PNG_SCALE);
-    if (svg)
-        cairo_surface_finish(surface);
-    cairo_status_t status =
-        svg ? cairo_surface_status(surface) : cairo_surface_write_to_png_stream(surface, append_bytes, bytes);
-    cairo_surface_destroy(surface);
-    bool ok = status == CAIRO_STATUS_SUCCESS ? file_write(path, bytes->data, bytes->len, error)
-                                             : FAIL(error, "%s: %s", path, cairo_status_to_string(status));
-    g_byte_array_unref(bytes);
-    return ok;
+    return figure_write(plot_figure(plot), path, error);
 }

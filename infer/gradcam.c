@@ -199,6 +199,15 @@ static void weigh_channels(Shape shape, const float *values, const float *gradie
     free(weights);
 }
 
+static void weigh_values(Shape shape, Method method, const float *values, const float *gradients, float *map) {
+    for (size_t cell = 0, i = 0; cell < shape_rows(shape); cell++) {
+        double sum = 0;
+        for (int channel = 0; channel < shape.channels; channel++, i++)
+            sum += (double)values[i] * (method == METHOD_LAYERCAM ? fmaxf(gradients[i], 0) : gradients[i]);
+        map[cell] = (float)fmax(sum, 0);
+    }
+}
+
 static Heatmap blank_map(const Explainer *explainer, int index) {
     Shape shape = engine_watched_shape(explainer->engine, index);
     return (Heatmap){.width = shape.width,
@@ -208,15 +217,17 @@ static Heatmap blank_map(const Explainer *explainer, int index) {
 }
 
 // The caller frees the map's values, also after a failure.
-static bool map_layer(Explainer *explainer, int index, float *const *seeds, Heatmap *map, Error *error) {
+static bool map_layer(Explainer *explainer, Method method, int index, float *const *seeds, Heatmap *map, Error *error) {
     Shape shape = engine_watched_shape(explainer->engine, index);
     float *values = NEW(float, shape_count(shape)), *gradients = NEW(float, shape_count(shape));
     *map = blank_map(explainer, index);
     map->layers[map->layer_count++] = explainer->model->graph.tensors[explainer->watched[index]].name;
     bool ok = engine_explain(explainer->engine, (const float *const *)seeds, error) &&
               engine_read_watched(explainer->engine, index, values, gradients, error);
-    if (ok)
+    if (ok && method == METHOD_GRADCAM)
         weigh_channels(shape, values, gradients, map->values);
+    else if (ok)
+        weigh_values(shape, method, values, gradients, map->values);
     free(gradients);
     free(values);
     return ok;
@@ -224,20 +235,20 @@ static bool map_layer(Explainer *explainer, int index, float *const *seeds, Heat
 
 // A fine head's input also feeds the coarser heads, so each head's scores go back on their own. The maps' scales
 // differ many times over, and one head's objects would hide the others' if they were added as they are.
-static bool map_head_inputs(Explainer *explainer, float *const *seeds, Heatmap *map, Error *error) {
+static bool map_head_inputs(Explainer *explainer, Method method, float *const *seeds, Heatmap *map, Error *error) {
     int levels[MOST_LEVELS] = {0}, count = 0;
     for (int level = 0; level < MOST_LEVELS; level++)
         if (seeds[level])
             levels[count++] = level;
     if (count == 1)
-        return map_layer(explainer, levels[0], seeds, map, error);
+        return map_layer(explainer, method, levels[0], seeds, map, error);
     *map = blank_map(explainer, levels[0]);
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
         float *only[MOST_LEVELS] = {0};
         only[levels[i]] = seeds[levels[i]];
         Heatmap part;
-        ok = map_layer(explainer, levels[i], only, &part, error);
+        ok = map_layer(explainer, method, levels[i], only, &part, error);
         heatmap_add_scaled(map, &part);
         map->layers[map->layer_count++] = part.layers[0];
         free(part.values);
@@ -245,11 +256,11 @@ static bool map_head_inputs(Explainer *explainer, float *const *seeds, Heatmap *
     return ok;
 }
 
-bool explainer_map(Explainer *explainer, const bool *chosen, Heatmap *map, Error *error) {
+bool explainer_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error) {
     float *seeds[MOST_LEVELS] = {0};
     seed_gradients(explainer, chosen, seeds);
-    bool ok =
-        explainer->named ? map_layer(explainer, 0, seeds, map, error) : map_head_inputs(explainer, seeds, map, error);
+    bool ok = explainer->named ? map_layer(explainer, method, 0, seeds, map, error)
+                               : map_head_inputs(explainer, method, seeds, map, error);
     for (int level = 0; level < MOST_LEVELS; level++)
         free(seeds[level]);
     if (!ok) {

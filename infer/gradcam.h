@@ -5,6 +5,14 @@
 #include "infer/detector.h"
 #include "infer/heatmap.h"
 
+// How a layer's values are weighted before they are summed over the channels and cut off at zero.
+typedef enum {
+    METHOD_GRADCAM,  // by the channel's mean gradient
+    METHOD_LAYERCAM, // by each value's own gradient, where that is positive
+    METHOD_HIRESCAM, // by each value's own gradient
+    METHOD_COUNT
+} Method;
+
 typedef struct Explainer Explainer;
 
 // `layer` names a layer of the cfg; NULL explains each detection at the input of the head that made it.
@@ -17,4 +25,4 @@ bool explainer_look(Explainer *explainer, const Photo *photo, Detections *found,
 
 // Explains those of the last look's detections that `chosen` marks, or all if it is NULL. With none, the map is zero.
 // Maps from several heads' inputs are each scaled to a peak of 1, and added on the finest of their grids.
-bool explainer_map(Explainer *explainer, const bool *chosen, Heatmap *map, Error *error);
+bool explainer_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error);

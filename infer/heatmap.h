@@ -1,5 +1,6 @@
 #pragma once
 #include "base/error.h"
+#include "data/gallery.h"
 #include "infer/detector.h"
 
 typedef struct {
@@ -14,6 +15,18 @@ float heatmap_peak(const Heatmap *map);
 
 // Adds a map of the same extent, scaled to a peak of 1 and sampled bilinearly.
 void heatmap_add_scaled(Heatmap *map, const Heatmap *other);
+
+// Shares of the photo that lie inside one or more of some boxes.
+typedef struct {
+    double heat; // of the map as it is drawn, so without the padding; NaN if it has none
+    double area; // what an even map would score
+} HeatShare;
+
+HeatShare heatmap_share(const Heatmap *map, int photo_width, int photo_height, const Box *boxes, int count);
+char *heat_share_text(HeatShare share); // the caller frees it
+
+// Adds the exhibit to the gallery, under the map.
+bool heatmap_exhibit(const Heatmap *map, Exhibit exhibit, Gallery *gallery, Error *error);
 
 // A copy of the photo under the map, scaled to its peak, and under the boxes. PNG or JPEG, by the path's extension.
 bool heatmap_write_picture(const Heatmap *map, const Image *photo, Detections boxes, char *const *class_names,

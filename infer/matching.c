@@ -29,6 +29,10 @@ static double overlap_of(Box box, const Label *label, double margin) {
     return area / (box_area(box, margin) + (label->crowd ? 0 : box_area(other, margin) - area));
 }
 
+double label_overlap(Box box, const Label *label) {
+    return overlap_of(box, label, 0);
+}
+
 // COCO: the best required label that is still free. Of equals, the last.
 static const Candidate *best_free(const Candidate *candidates, int count, int bit) {
     const Candidate *best = NULL;

@@ -19,3 +19,6 @@ static inline bool label_is_required(const Label *label) {
 // Detections come best first, and each gets a verdict.
 void match_detections(Protocol protocol, const Detection *detections, int count, const Label *labels, int label_count,
                       Verdict *verdicts);
+
+// IoU or, for a crowd, the share of the box that lies inside it.
+double label_overlap(Box box, const Label *label);

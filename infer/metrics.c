@@ -264,6 +264,25 @@ Evaluation tally_evaluate(Tally *tally) {
                         .confidence = confidence_at(confidence)};
 }
 
+Curves tally_curves(Tally *tally, int class_index) {
+    ClassTally *entry = &tally->classes[class_index];
+    Curves curves = {0};
+    if (!entry->label_count)
+        return curves;
+    sort_best_first(entry->verdicts, entry->count);
+    Curve curve = trace_curve(entry, 1);
+    Point points[CONFIDENCES];
+    sample_points(entry, points);
+    for (int i = 0, hit = 0; i < CURVE_POINTS; i++) {
+        while (hit < curve.hits && recall_after(&curve, hit + 1) < (double)i / (CURVE_POINTS - 1))
+            hit++;
+        curves.precision[i] = hit < curve.hits ? (float)curve.envelope[hit] : 0;
+        curves.f1[i] = (float)f1_of(points[i * (CONFIDENCES - 1) / (CURVE_POINTS - 1)]);
+    }
+    free(curve.envelope);
+    return curves;
+}
+
 void evaluation_free(Evaluation *evaluation) {
     for (int i = 0; i < evaluation->part_count; i++)
         evaluation_free(&evaluation->parts[i]);

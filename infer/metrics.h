@@ -34,3 +34,13 @@ void tally_free(Tally *tally);
 void tally_add(Tally *tally, const Detection *detections, int count, const Label *labels, int label_count);
 
 Evaluation tally_evaluate(Tally *tally);
+
+enum { CURVE_POINTS = 334 };
+
+// One class's at IoU 0.5, in even steps from 0 to 1. Zero without labels.
+typedef struct {
+    float precision[CURVE_POINTS]; // by recall: the best there or at any higher recall
+    float f1[CURVE_POINTS];        // by confidence
+} Curves;
+
+Curves tally_curves(Tally *tally, int class_index);

@@ -10,12 +10,16 @@ enum { MOST_FIGURE_BYTES = 256 << 20 };
 
 static const char STYLE[] =
     "body{font:16px/1.5 system-ui,sans-serif;color:#222;background:#fff;max-width:68em;margin:2em auto;padding:0 1em}"
-    "h1,p,figcaption{overflow-wrap:anywhere}h2{margin-top:1.8em}"
-    "table{border-collapse:collapse;font-variant-numeric:tabular-nums}"
-    "th,td{padding:.25em 1em;text-align:right;border-bottom:1px solid #ddd}"
-    "tr>:first-child{text-align:left;padding-left:0}tr:first-child>*{border-color:#222}"
-    ".pairs{display:grid;grid-template-columns:1fr 1fr;gap:1em}figure{margin:0;break-inside:avoid}img{width:100%}"
-    "figcaption{font-size:.85em;color:#555}pre{background:#f5f5f5;padding:1em;columns:14em}";
+    "h1,p,figcaption,th{overflow-wrap:anywhere}h2{margin-top:1.8em;break-after:avoid}"
+    "table{border-collapse:collapse;font-variant-numeric:tabular-nums;margin-bottom:1.5em}tr{break-inside:avoid}"
+    "th,td{padding:.25em .8em;text-align:right;border-bottom:1px solid #ddd}th+th{white-space:nowrap}"
+    "tr>:first-child{text-align:left;padding-left:0}tr:not(:has(td))>*{border-color:#222}"
+    "caption{text-align:left;break-after:avoid}.small{font-size:.85em}.small tbody th{font-weight:400}"
+    "figure{display:inline-block;vertical-align:top;width:48%;margin:0 1% 1.2em 0;break-inside:avoid}"
+    "figure.wide{display:block;width:100%}img{width:100%}.wide img{width:auto;max-width:100%}"
+    "figcaption{font-size:.85em;color:#555}"
+    "pre{background:#f5f5f5;padding:1em;columns:14em}"
+    "@media print{body{font-size:10pt;margin:0}img{max-height:230mm;object-fit:contain}}";
 
 static char *escape(const char *text) {
     char *valid = g_utf8_make_valid(text, -1), *escaped = g_markup_escape_text(valid, -1);
@@ -46,7 +50,11 @@ void page_text(Page *page, const char *tag, const char *format, ...) {
     g_free(escaped);
 }
 
-bool page_figure(Page *page, const char *path, const char *caption, Error *error) {
+void page_section(Page *page, const char *heading) {
+    page_text(page, "h2", "%s", heading);
+}
+
+bool page_figure(Page *page, const char *path, const char *caption, bool wide, Error *error) {
     size_t size;
     void *bytes = file_read(path, MOST_FIGURE_BYTES, &size, error);
     if (!bytes)
@@ -54,8 +62,8 @@ bool page_figure(Page *page, const char *path, const char *caption, Error *error
     const char *type = text_ends_with(path, ".svg") ? "svg+xml" : text_ends_with(path, ".png") ? "png" : "jpeg";
     char *encoded = g_base64_encode(bytes, size), *escaped = escape(caption);
     fprintf(page->stream,
-            "<figure><img alt=\"%s\" src=\"data:image/%s;base64,%s\"><figcaption>%s</figcaption></figure>\n", escaped,
-            type, encoded, escaped);
+            "<figure%s><img alt=\"%s\" src=\"data:image/%s;base64,%s\"><figcaption>%s</figcaption></figure>\n",
+            wide ? " class=\"wide\"" : "", escaped, type, encoded, escaped);
     g_free(encoded);
     g_free(escaped);
     free(bytes);

@@ -20,7 +20,9 @@ for program in "$build/espalier" "$build/espalier-cuda.so"; do
 done
 ldd "$build/espalier" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|resolv|mvec)\.so/ { print $3 }' |
     while read -r library; do take "$library" lib; done
-for font in /usr/share/fonts/truetype/dejavu/DejaVuSans{,-Bold}.ttf; do take "$font" fonts; done
+for font in /usr/share/fonts/truetype/dejavu/DejaVuSans{,-Bold}.ttf /usr/share/fonts/truetype/wqy/wqy-microhei.ttc; do
+    take "$font" fonts
+done
 cat >"$root/fonts/fonts.conf" <<'END'
 <fontconfig>
   <dir prefix="relative">.</dir>

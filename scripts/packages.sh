@@ -1,13 +1,13 @@
 #!/bin/bash
 # Names, or installs, the Debian packages that this machine lacks.
-#     packages.sh check|install GROUP...      the groups are build, dnnl, test and lint
+#     packages.sh check|install GROUP...      the groups are build, dnnl, fonts, test and lint
 # It probes for what a package gives, so a library that came from elsewhere counts too.
 set -euo pipefail
 
 has_program() { command -v "$1"; }
 has_module() { pkg-config --exists "$1"; }
 has_header() { echo "#include <$1>" | "${CC:-cc}" -E -; }
-has_font() { fc-list | grep .; }
+has_font() { fc-list "${1:-:}" | grep .; }
 has_package() { dpkg-query --show --showformat='${Status}' "$1" | grep 'ok installed'; }
 
 # Debian has three builds of OpenBLAS, and only this one shares OpenMP's threads.
@@ -34,6 +34,7 @@ build libcsv-dev              header  csv.h
 build zlib1g-dev              module  zlib
 build libpango1.0-dev         module  pangocairo
 build fonts-dejavu-core       font
+fonts fonts-wqy-microhei      font    :lang=zh-cn
 build libopenblas-openmp-dev  openblas
 dnnl  libdnnl-dev             header  dnnl_config.h
 test  libcmocka-dev           module  cmocka

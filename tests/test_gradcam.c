@@ -147,7 +147,7 @@ static Detection choose(Detections found, bool coarse, int class_index, bool *ch
 
 static Heatmap map_of(Explainer *explainer, const bool *chosen) {
     Heatmap map;
-    assert_true(explainer_map(explainer, chosen, &map, &error));
+    assert_true(explainer_map(explainer, METHOD_GRADCAM, chosen, &map, &error));
     return map;
 }
 
@@ -201,6 +201,52 @@ static void several_heads_are_explained_apart_and_added(void **state) {
     explainer_free(explainer);
 }
 
+// A head is a 1x1 convolution, so the gradient at its input is the score's slope by two logits, times their weights.
+// Returns the heat of one cell of "coarse", or NaN if this anchor does not give the detection's score there.
+static double expected_heat(const float *cell, int anchor, Detection detection, Method method) {
+    const float *object = values_named(model, "detect.m.1.weight") + (anchor * (BOX_FIELDS + 2) + 4) * CHANNELS;
+    const float *rows[] = {object, object + (1 + detection.class_index) * CHANNELS};
+    double chances[2] = {0}, sum = 0;
+    for (int row = 0; row < 2; row++) {
+        for (int channel = 0; channel < CHANNELS; channel++)
+            chances[row] += rows[row][channel] * cell[channel];
+        chances[row] = 1 / (1 + exp(-chances[row]));
+    }
+    for (int channel = 0; channel < CHANNELS; channel++) {
+        double slope = detection.score * ((1 - chances[0]) * rows[0][channel] + (1 - chances[1]) * rows[1][channel]);
+        sum += cell[channel] * (method == METHOD_LAYERCAM ? fmax(slope, 0) : slope);
+    }
+    return fabs(chances[0] * chances[1] - detection.score) < 3e-7 ? fmax(sum, 0) : NAN;
+}
+
+static void layercam_and_hirescam_weigh_each_value_by_its_own_gradient(void **state) {
+    (void)state;
+    Explainer *explainer = explainer_create(device, model, &options, NULL, &error);
+    Detections found;
+    assert_true(explainer_look(explainer, &photo, &found, &error));
+    Shape shape;
+    float *values = layer_values("coarse", &shape);
+    for (Method method = METHOD_LAYERCAM; method <= METHOD_HIRESCAM; method++) {
+        int lit = 0;
+        for (int i = 0; i < found.count; i++) {
+            bool chosen[MOST] = {0};
+            chosen[i] = true;
+            Heatmap map;
+            assert_true(explainer_map(explainer, method, chosen, &map, &error));
+            for (int slot = 0; strcmp(map.layers[0], "coarse") == 0 && slot < 2 * map.width * map.height; slot++) {
+                double heat = expected_heat(values + slot / 2 * shape.channels, slot % 2, found.items[i], method);
+                assert_true(isnan(heat) ||
+                            (fabs(map.values[slot / 2] - heat) < 1e-5 && heatmap_peak(&map) < heat + 1e-5));
+                lit += heat > 1e-3;
+            }
+            free(map.values);
+        }
+        assert_true(lit > 3);
+    }
+    free(values);
+    explainer_free(explainer);
+}
+
 static void a_coarse_map_is_added_between_its_cells_centres(void **state) {
     (void)state;
     float values[8] = {1}, expected[] = {1, 0.25F, 0.75F, 1, 0, 0.25F, 0.75F, 1};
@@ -220,6 +266,7 @@ int main(void) {
         cmocka_unit_test(a_detection_is_explained_at_the_input_of_its_own_head),
         cmocka_unit_test(a_named_layer_explains_the_summed_scores_of_all_heads),
         cmocka_unit_test(several_heads_are_explained_apart_and_added),
+        cmocka_unit_test(layercam_and_hirescam_weigh_each_value_by_its_own_gradient),
         cmocka_unit_test(a_coarse_map_is_added_between_its_cells_centres),
         cmocka_unit_test(a_wrong_layer_lists_the_right_ones),
     };

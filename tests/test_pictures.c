@@ -117,7 +117,8 @@ static void a_batch_shows_each_target_on_its_own_picture(void **state) {
 static Image plotted(Series series) {
     const char *path = scratch_path("plot.png");
     Image image;
-    assert_true(plot_write(&(Plot){"<title> & more", "x", NULL, &series, 1}, path, &error));
+    assert_true(plot_write(&(Plot){.title = "<title> & more", .x_label = "x", .series = &series, .series_count = 1},
+                           path, &error));
     assert_true(image_read(path, &image, &error));
     return image;
 }

@@ -111,8 +111,12 @@ static void the_report_stands_alone_and_keeps_text_as_text(void **state) {
     assert_non_null(page);
     assert_contains(page, "&lt;script&gt;&amp;data");
     assert_null(strstr(page, "<script"));
-    assert_int_equal(occurrences(page, "src=\""), 12);
-    assert_int_equal(occurrences(page, "src=\"data:image/"), 12);
+    assert_true(occurrences(page, "src=\"") > 20);
+    assert_int_equal(occurrences(page, "src=\"data:image/"), occurrences(page, "src=\""));
+    const char *const figures[] = {"short/figures/loss.png", "short/figures/gammas-2.svg",
+                                   "short/figures/channels-2.png"};
+    for (int i = 0; i < COUNT_OF(figures); i++)
+        assert_true(file_exists(scratch_path(figures[i])));
     free(page);
 }
 

@@ -1,0 +1,59 @@
+#include "cli/labelled.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+
+void split_option(Parser *parser, int *split) {
+    *split = SPLIT_UNCHOSEN;
+    option_choice(parser, "split", "train|val|test|all", split, "default: val, else test, else all");
+}
+
+const char *split_choice_name(int split) {
+    return split == SPLIT_WHOLE ? "all" : split_name((Split)split);
+}
+
+bool split_settle(Dataset *dataset, const Model *model, int *split, Error *error) {
+    if (*split != SPLIT_WHOLE && model && model->split && split_restore(dataset, model->split))
+        log_note("Using the split that the model recorded when it was trained.");
+    if (*split == SPLIT_UNCHOSEN)
+        *split = dataset_has_split(dataset, SPLIT_VALIDATION) ? SPLIT_VALIDATION
+                 : dataset_has_split(dataset, SPLIT_TEST)     ? SPLIT_TEST
+                                                              : SPLIT_WHOLE;
+    return *split == SPLIT_WHOLE || dataset_has_split(dataset, (Split)*split) ||
+           FAIL(error, "%s: has no %s split; --split all scores every image", dataset->root, split_name((Split)*split));
+}
+
+// Tries a model's record on a copy of the data's own splits. Says whether it applies, and then keeps of `samples`
+// (which may be NULL) those that it puts in `split`.
+static bool narrow(Dataset own, const Model *model, int split, Subset *samples) {
+    own.samples = duplicate(own.samples, own.sample_count, sizeof *own.samples);
+    bool applies = split_restore(&own, model->split);
+    if (applies && samples) {
+        int kept = 0;
+        for (int i = 0; i < samples->count; i++)
+            if ((int)own.samples[samples->indices[i]].split == split)
+                samples->indices[kept++] = samples->indices[i];
+        samples->count = kept;
+    }
+    free(own.samples);
+    return applies;
+}
+
+bool split_shared(Dataset *dataset, Model *const *models, int count, int *split, Subset *samples, Error *error) {
+    Dataset own = *dataset;
+    own.samples = duplicate(own.samples, own.sample_count, sizeof *own.samples);
+    int first = 0;
+    while (first < count - 1 && !narrow(own, models[first], *split, NULL))
+        first++;
+    bool ok = split_settle(dataset, models[first], split, error);
+    *samples = ok && *split != SPLIT_WHOLE ? subset_of_split(dataset, (Split)*split) : subset_of_all(dataset);
+    int before = samples->count;
+    for (int i = first + 1; ok && *split != SPLIT_WHOLE && i < count; i++)
+        narrow(own, models[i], *split, samples);
+    free(own.samples);
+    if (samples->count < before)
+        log_warning("the models split the data in different ways, so only the %d of %d images that are %s for all of "
+                    "them are used; 'espalier split' gives the data one split for every run",
+                    samples->count, before, split_choice_name(*split));
+    return ok && (samples->count || FAIL(error, "%s: no image is left to compare the models on", dataset->root));
+}
