@@ -81,6 +81,7 @@ static void every_stage_resumes_to_the_same_bytes(void **state) {
     (void)state;
     RunRequest request = toy_request("whole", slim_outputs);
     request.recipe.epochs = 8;
+    request.recipe.score = SCORE_GAMMA; // scoring on data would add steps to those counted below
     request.recipe.sparsity = SPARSITY_AUTO;
     assert_true(slim_toy(&request, -1));
     request.folder = scratch_path("broken");
