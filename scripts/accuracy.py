@@ -78,6 +78,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--cherry", type=Path, required=True, help="the cherry tiles")
     parser.add_argument("--weights", type=Path, required=True, help="yolov5n.pt of release v7.0")
     parser.add_argument("--out", type=Path, required=True, help="a folder for the runs")
+    parser.add_argument("--commands", nargs="+", choices=["train", "slim"], default=["train", "slim"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--threads", type=int, help="for each run (default: all cores)")
@@ -91,7 +92,7 @@ def main() -> int:
         Data("BCCD", options.bccd, 60, "test", (0.896, 0.572)),
         Data("cherry", options.cherry, 40, "val", (0.785, 0.325)),
     ]
-    jobs = [(command, data, seed) for command in ["slim", "train"] for data in sets for seed in options.seeds]
+    jobs = [(command, data, seed) for command in options.commands for data in sets for seed in options.seeds]
     with ThreadPoolExecutor(options.jobs) as pool:
         results = dict(zip(jobs, pool.map(lambda job: run(options, *job), jobs), strict=True))
 
@@ -99,13 +100,15 @@ def main() -> int:
         return [results[command, data, seed][name] for seed in options.seeds]
 
     ok = True
-    print_heading(options.seeds, "YOLOv5")
-    for data in sets:
-        ok &= print_row(data, f"{data.epochs} epochs", runs("train", data, "best"), data.reference)
-    print_heading(options.seeds, "dense")
-    for data in sets:
-        print_row(data, "dense", runs("slim", data, "dense"))
-        ok &= print_row(data, "pruned", runs("slim", data, "pruned"), average(runs("slim", data, "dense")))
+    if "train" in options.commands:
+        print_heading(options.seeds, "YOLOv5")
+        for data in sets:
+            ok &= print_row(data, f"{data.epochs} epochs", runs("train", data, "best"), data.reference)
+    if "slim" in options.commands:
+        print_heading(options.seeds, "dense")
+        for data in sets:
+            print_row(data, "dense", runs("slim", data, "dense"))
+            ok &= print_row(data, "pruned", runs("slim", data, "pruned"), average(runs("slim", data, "dense")))
     return 0 if ok else 1
 
 
