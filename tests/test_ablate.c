@@ -107,6 +107,8 @@ static void a_study_grows_by_rows_and_seeds(void **state) {
 
     assert_contains(read_back("study/" MARKDOWN_FILE), "| =a\\|b\\_c,\"\\& |");
     assert_contains(read_back("study/" MARKDOWN_FILE), "| \\<script\\>green |");
+    assert_contains(read_back("study/report.html"), "=a|b_c,&quot;&amp;");
+    assert_true(file_exists(scratch_path("study/figures/map50.png")));
     assert_contains(read_back("study/" CSV_FILE), "\n\"'=a|b_c,\"\"&\",val,,,,8,2,64,");
     assert_contains(read_back("study/" LATEX_FILE), "\n=a\\textbar{}b\\_c,\"\\& &");
 }

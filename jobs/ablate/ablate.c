@@ -129,5 +129,5 @@ static bool train_rows(const Study *study, Error *error) {
 bool ablate(Study *study, Error *error) {
     return study_open(study, error) && choose_images(study, error) && check_rows(study, error) &&
            study_begin(study, error) && train_rows(study, error) && study_measure(study, error) &&
-           study_write_tables(study, error);
+           study_write_tables(study, error) && study_draw_curves(study, error);
 }

@@ -51,7 +51,7 @@ extern const char *const study_outputs[];
 // Takes [NAME=]CFG[+kmeans][+prune] or [NAME=]RESULTS.json.
 bool study_add_row(Study *study, const char *word, Error *error);
 
-// Checks every row, trains what the folder lacks, measures all and writes the tables.
+// Checks every row, trains what the folder lacks, measures all and writes the tables and the curves.
 bool ablate(Study *study, Error *error);
 void study_free(Study *study); // also after a failure
 
@@ -61,6 +61,7 @@ bool study_admit_row(Study *study, const Row *row, const Model *model, Error *er
 bool study_score_results(const Study *study, Row *row, Error *error);
 bool study_begin(Study *study, Error *error);
 bool study_measure(const Study *study, Error *error);
+bool study_draw_curves(const Study *study, Error *error);
 
 // What one of a row's runs writes.
 const char *const *row_outputs(const Row *row);

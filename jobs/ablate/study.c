@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "jobs/ablate/ablate.h"
+#include "jobs/figures/board.h"
 #include "nn/formats/model_file.h"
 #include "train/checkpoint.h"
 
@@ -18,7 +19,7 @@
 
 enum { MOST_SPLIT_BYTES = 1 << 30 };
 
-const char *const study_outputs[] = {STUDY_FILE, MARKDOWN_FILE, CSV_FILE, LATEX_FILE, NULL};
+const char *const study_outputs[] = {STUDY_FILE, MARKDOWN_FILE, CSV_FILE, LATEX_FILE, REPORT_FILES, NULL};
 
 Recipe without_pruning(Recipe recipe) {
     Recipe defaults = recipe_defaults();

@@ -163,7 +163,7 @@ static void print_grid(Grid grid, Notation notation, GString *text) {
 static void print_tables(const Study *study, const Lines *lines, Notation notation, GString *text) {
     bool with_classes = notation != NOTATION_PLAIN && study->base->dataset->class_count > 1;
     print_grid(main_grid(study), notation, text);
-    for (int first = study->row_count, end = first; first < lines->count; first = end) {
+    for (int first = study->row_count, end = first; lines->items && first < lines->count; first = end) {
         while (end < lines->count && lines->items[end].tag == lines->items[first].tag)
             end++;
         if (lines->items[first].tag || with_classes)
