@@ -40,7 +40,7 @@ static bool add_model(Comparison *comparison, const char *argument, const char *
     free(path);
     if (!comparison->models[index])
         return false;
-    comparison->names[index] = variant ? text_format(ISOLATED ", %s", name, variant) : text_copy(name);
+    comparison->names[index] = variant ? text_format("%s, %s", name, variant) : text_copy(name);
     comparison->board.subjects[comparison->board.count++] = (Subject){.name = comparison->names[index],
                                                                       .model = comparison->models[index],
                                                                       .run = with_logs ? argument : NULL,

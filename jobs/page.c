@@ -13,13 +13,14 @@ static const char STYLE[] =
     "h1,p,figcaption,th{overflow-wrap:anywhere}h2{margin-top:1.8em;break-after:avoid}"
     "table{border-collapse:collapse;font-variant-numeric:tabular-nums;margin-bottom:1.5em}tr{break-inside:avoid}"
     "th,td{padding:.25em .8em;text-align:right;border-bottom:1px solid #ddd}th+th{white-space:nowrap}"
-    "tr>:first-child{text-align:left;padding-left:0}tr:not(:has(td))>*{border-color:#222}"
+    "tr>:first-child{min-width:8em;text-align:left;padding-left:0}tr:not(:has(td))>*{border-color:#222}"
     "caption{text-align:left;break-after:avoid}.small{font-size:.85em}.small tbody th{font-weight:400}"
     "figure{display:inline-block;vertical-align:top;width:48%;margin:0 1% 1.2em 0;break-inside:avoid}"
     "figure.wide{display:block;width:100%}img{width:100%}.wide img{width:auto;max-width:100%}"
     "figcaption{font-size:.85em;color:#555}"
     "pre{background:#f5f5f5;padding:1em;columns:14em}"
-    "@media print{body{font-size:10pt;margin:0}img{max-height:230mm;object-fit:contain}}";
+    "@media print{body{font-size:9pt;margin:0;orphans:1;widows:1}th,td{padding:.2em .5em}"
+    "img{max-height:230mm;object-fit:contain}}";
 
 static char *escape(const char *text) {
     char *valid = g_utf8_make_valid(text, -1), *escaped = g_markup_escape_text(valid, -1);

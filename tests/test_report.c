@@ -187,7 +187,7 @@ static void models_that_split_differently_share_only_unseen_images(void **state)
     for (int i = 0; i < IMAGES; i++) {
         char name[32];
         snprintf(name, sizeof name, "many/%d.png", i);
-        spots_write(scratch_path(name), 64, 64, &(Detection){{0, 0, 8 + i % 50, 8 + i / 2}, 0, SPOT_RED}, 1);
+        spots_write(scratch_path(name), 64, 64, &(Detection){{0, 0, 2 + i, 8}, 0, SPOT_RED}, 1);
         snprintf(name, sizeof name, "many/%d.txt", i);
         scratch_text(name, "0 0.5 0.5 0.2 0.2\n");
     }

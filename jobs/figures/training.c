@@ -155,7 +155,7 @@ static bool add_gammas(Board *board, const Course *course, Error *error) {
             part++;
         Stage stage = course->stages[part];
         const LoggedEpoch *epoch = &course->logs.epochs[places[i]];
-        add_ridge(&sketch, epoch, LESSER(bins + 3, GAMMA_BINS - 1), count - 1 - i, 2 / sqrtf(peak),
+        add_ridge(&sketch, epoch, LESSER(bins + 3, GAMMA_BINS - 1), count - 1 - i, 2.5F / sqrtf(peak),
                   plot_ink((int)stage));
         sketch_add_row(&sketch, text_format("%d", course->logs.epochs[places[count - 1 - i]].epoch));
     }
