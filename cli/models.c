@@ -47,7 +47,7 @@ static const char *path_end(const char *path, int parts) {
 
 void models_name(const char *const *paths, int count, char **names) {
     enum { MOST_PARTS = 4 };
-    char **whole = g_new0(char *, count + 1);
+    char **whole = g_new0(char *, count);
     for (int i = 0; i < count; i++) {
         whole[i] = g_canonicalize_filename(paths[i], NULL);
         if (text_ends_with(whole[i], "/best.safetensors"))
@@ -63,5 +63,7 @@ void models_name(const char *const *paths, int count, char **names) {
                 parts++;
         names[i] = text_copy(path_end(whole[i], parts));
     }
-    g_strfreev(whole);
+    for (int i = 0; i < count; i++)
+        g_free(whole[i]);
+    g_free(whole);
 }
