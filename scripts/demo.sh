@@ -3,9 +3,9 @@
 #     demo.sh BUILD
 set -euo pipefail
 
-IMAGES=${DEMO_IMAGES:-240}
+IMAGES=${DEMO_IMAGES:-300}
 SIZE=${DEMO_SIZE:-256}
-EPOCHS=${DEMO_EPOCHS:-30}
+EPOCHS=${DEMO_EPOCHS:-180}
 
 espalier=${1:?usage: demo.sh BUILD}/espalier
 out=$1/demo
@@ -17,9 +17,10 @@ step() {
 
 rm -rf "$out"
 step "$espalier" synth "$out/orchard" --count "$IMAGES"
-step "$espalier" slim cfg/yolov5n.cfg "$out/orchard" --size "$SIZE" --epochs "$EPOCHS" --out "$out/run"
+step "$espalier" slim cfg/yolov5n.cfg "$out/orchard" --recipe cfg/scratch.cfg --size "$SIZE" --epochs "$EPOCHS" \
+    --out "$out/run"
 step "$espalier" synth "$out/unseen" --count 8 --seed 1
-step "$espalier" detect "$out/run/pruned.safetensors" "$out"/unseen/*/*.jpg --out "$out/detections"
+step "$espalier" detect "$out/run/pruned.safetensors" "$out"/unseen/*/*.jpg --conf 0.5 --out "$out/detections"
 
 cat <<END
 
