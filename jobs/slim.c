@@ -91,9 +91,6 @@ static Model *run_stage(const Round *round, Stage stage, const Model *start, Err
     free(folder);
     if (!ok)
         return NULL;
-    History *history = &round->result->histories[stage];
-    for (int i = 0; i < trained.history.count; i++)
-        APPEND(history->epochs, history->count, trained.history.epochs[i]);
     free(trained.history.epochs);
     return trained.best;
 }
@@ -155,14 +152,10 @@ static bool cut_to_goal(Round round, Error *error) {
 
 // Swaps everything that comes after the dense model.
 static void swap_rounds(Slimming *first, Slimming *second) {
-    Slimming old = *first;
     for (int kind = VARIANT_SPARSE; kind < VARIANT_COUNT; kind++) {
+        Variant variant = first->variants[kind];
         first->variants[kind] = second->variants[kind];
-        second->variants[kind] = old.variants[kind];
-    }
-    for (int stage = STAGE_SPARSE; stage < STAGE_COUNT; stage++) {
-        first->histories[stage] = second->histories[stage];
-        second->histories[stage] = old.histories[stage];
+        second->variants[kind] = variant;
     }
 }
 
@@ -243,7 +236,5 @@ bool slim(const Run *run, Slimming *slimming, Error *error) {
 void slimming_free(Slimming *slimming) {
     for (int kind = 0; kind < VARIANT_COUNT; kind++)
         variant_clear(&slimming->variants[kind]);
-    for (int stage = 0; stage < STAGE_COUNT; stage++)
-        free(slimming->histories[stage].epochs);
     free(slimming->report_path);
 }

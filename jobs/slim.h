@@ -10,7 +10,6 @@ typedef enum { VARIANT_DENSE, VARIANT_SPARSE, VARIANT_CUT, VARIANT_PRUNED, VARIA
 
 typedef struct {
     Variant variants[VARIANT_COUNT]; // scored on the validation images
-    History histories[STAGE_COUNT];
     char *report_path;
 } Slimming;
 
