@@ -171,6 +171,16 @@ static void pictures_stay_right_as_the_ring_grows_and_wraps(void **state) {
 
     assert_true(show(&gallery, 0, PICTURES, 300, true) > 10 * 30);
     assert_true(shim.allocated_bytes < shim.memory * 0.6);
+
+    // The ring makes way for an engine, and starts again.
+    Device *card = gallery.card;
+    size_t wanted = shim.memory - shim.allocated_bytes + 10 * MEGABYTE;
+    assert_true(card->free_bytes(card) >= wanted);
+    void *arena = card->allocate(card, wanted, &(Error){0});
+    assert_non_null(arena);
+    assert_int_equal(show(&gallery, 0, 3, 2, false), 3);
+    show(&gallery, 0, PICTURES, 30, true);
+    card->release(card, arena);
     free(gallery.noise);
     close_card(gallery.card);
 }
@@ -233,6 +243,7 @@ static void an_old_or_full_card_is_refused(void **state) {
     Error error;
     Device *card = open_card(75, 2, "refusals");
     assert_int_equal(card->precision, TYPE_F16);
+    assert_int_equal(card->inference_batch, 1);
     assert_false(card->supports(card, TYPE_BF16));
     assert_null(card->allocate(card, 200 * MEGABYTE, &error));
     assert_contains(error.message, "cannot give 200 MB");

@@ -37,6 +37,8 @@ typedef struct {
 // The plug-in's one exported function.
 Device *cuda_open(Error *error) __attribute__((visibility("default")));
 
+size_t unused_bytes(void);
+
 bool cuda_succeeded(cudaError_t status, const char *action, Error *error);
 #define CUDA(call, error) cuda_succeeded(call, #call, error)
 
@@ -51,6 +53,8 @@ bool capture_graph(Card *card, bool (*enqueue)(void *argument, Error *error), vo
 // In pictures.c.
 bool pictures_compose(Device *device, const Composition *compositions, View pixels, Error *error);
 void pictures_free(Pictures *pictures);
+size_t pictures_spare_bytes(const Pictures *pictures); // what they hold beyond one batch's needs; takes NULL
+void pictures_drop(Pictures *pictures);                // gives it up, at the cost of uploading them again
 
 // In program.c.
 Program *program_compile(Device *device, const Context *context, const Call *calls, int count, Error *error);

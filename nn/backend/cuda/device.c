@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { TURING = 75, AMPERE = 8, MOST_WORKSPACE = 256 << 20 };
+enum { TURING = 75, AMPERE = 8, MOST_WORKSPACE = 256 << 20, MOST_INFERENCE_BATCH = 16 };
 
 static bool supports(const Device *device, Type precision) {
     return precision == TYPE_F32 || precision == TYPE_F16 ||
@@ -14,19 +14,27 @@ static bool takes_row_stride(OpKind kind) {
     return kind != OP_CONV && kind != OP_CONV_INPUT_GRADIENT && kind != OP_CONV_WEIGHT_GRADIENT;
 }
 
-static size_t free_bytes(Device *device) {
-    (void)device;
+size_t unused_bytes(void) {
     size_t available, total;
     return cudaMemGetInfo(&available, &total) == cudaSuccess ? available : 0;
 }
 
+// The kept images are only a cache, so they must not decide what fits.
+static size_t free_bytes(Device *device) {
+    return unused_bytes() + pictures_spare_bytes(((Card *)device)->pictures);
+}
+
 static void *allocate_zeroed(Device *device, size_t size, Error *error) {
+    Card *card = (Card *)device;
+    // The driver needs some room of its own, for graphs and for the libraries' code.
+    if (pictures_spare_bytes(card->pictures) && size + 2 * card->workspace_bytes > unused_bytes())
+        pictures_drop(card->pictures);
     void *memory = NULL;
     if (!CUDA(cudaMalloc(&memory, GREATER(size, 1)), error)) {
         error_prefix(error, "%s cannot give %zu MB", device->name, size >> 20);
         return NULL;
     }
-    if (CUDA(cudaMemsetAsync(memory, 0, size, ((Card *)device)->main.stream), error))
+    if (CUDA(cudaMemsetAsync(memory, 0, size, card->main.stream), error))
         return memory;
     cudaFree(memory);
     return NULL;
@@ -73,6 +81,8 @@ static bool identify(Card *card, Error *error) {
     card->generation = properties.major;
     card->memory = properties.totalGlobalMem;
     card->workspace_bytes = LESSER(card->memory / 64, (size_t)MOST_WORKSPACE);
+    // Validation must fit in what training leaves: an image for each gigabyte or so.
+    card->device.inference_batch = (int)LESSER(card->memory / (1 << 30) + 1, (size_t)MOST_INFERENCE_BATCH);
     card->device.precision = card->generation >= AMPERE ? TYPE_BF16 : TYPE_F16;
     return 10 * properties.major + properties.minor >= TURING ||
            FAIL(error, "%s is older than Turing (GTX 16 and RTX 20), the first generation supported", properties.name);
@@ -91,7 +101,6 @@ static bool open_lanes(Card *card, Error *error) {
 Device *cuda_open(Error *error) {
     Card *card = NEW(Card, 1);
     card->device = (Device){.channel_multiple = PACK,
-                            .inference_batch = 16,
                             .weight_gradient_lag = 8,
                             .supports = supports,
                             .takes_row_stride = takes_row_stride,

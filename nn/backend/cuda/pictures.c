@@ -1,5 +1,5 @@
 // Composes batches on a stream of their own, while the step before them runs, from images kept on the card.
-// Images lie in a ring, so the oldest make way; the ring doubles when it fills, as far as the card has room.
+// Images lie in a ring, so the oldest make way; the ring grows when it fills, as far as the card has room.
 #include "base/memory.h"
 #include "nn/backend/cuda/card.h"
 
@@ -15,6 +15,7 @@ struct Pictures {
     cudaEvent_t composed, taken;
     uint8_t *ring;
     size_t capacity, head, kept_bytes; // the last counts keyed images written since the ring last grew
+    size_t least_capacity;             // for the last batch
     bool full_grown;
     Entry *entries; // by key; two keys with one entry only cost an upload
     char *batch;    // the pixels, then the compositions
@@ -43,6 +44,18 @@ void pictures_free(Pictures *pictures) {
     free(pictures);
 }
 
+size_t pictures_spare_bytes(const Pictures *pictures) {
+    return pictures ? pictures->capacity - LESSER(pictures->capacity, pictures->least_capacity) : 0;
+}
+
+void pictures_drop(Pictures *pictures) {
+    cudaDeviceSynchronize();
+    cudaFree(pictures->ring);
+    pictures->ring = NULL;
+    pictures->capacity = pictures->kept_bytes = 0;
+    pictures->full_grown = false;
+}
+
 static bool reallocate(void **memory, size_t *size, size_t wanted, Error *error) {
     bool ok = CUDA(cudaDeviceSynchronize(), error) && CUDA(cudaFree(*memory), error);
     *memory = NULL;
@@ -58,9 +71,10 @@ static size_t image_bytes(Image image) {
 // `reach` is the most that this batch can move the ring's head.
 static bool size_ring(Card *card, size_t reach, Error *error) {
     Pictures *pictures = card->pictures;
-    size_t wanted = GREATER(pictures->capacity, GREATER(reach, (size_t)LEAST_CAPACITY));
+    pictures->least_capacity = GREATER(reach, (size_t)LEAST_CAPACITY);
+    size_t wanted = GREATER(pictures->capacity, pictures->least_capacity);
     if (!pictures->full_grown && pictures->kept_bytes + reach > wanted) {
-        size_t room = LESSER(card->memory / 2, (card->device.free_bytes(&card->device) + pictures->capacity) / 2);
+        size_t room = LESSER(card->memory / 2, (unused_bytes() + pictures->capacity) / 2);
         pictures->full_grown = 4 * wanted >= room;
         wanted = GREATER(wanted, LESSER(4 * wanted, room));
     }
