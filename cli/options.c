@@ -99,11 +99,19 @@ static void print_help(const Parser *parser) {
 }
 
 static bool refuse_option(const Parser *parser, const char *given, Error *error) {
-    const char *names[MOST_OPTIONS];
-    for (int i = 0; i < parser->option_count; i++)
+    const char *names[MOST_OPTIONS], *start = given + strspn(given, "-"), *first = NULL;
+    int length = (int)strcspn(start, "=");
+    for (int i = 0; i < parser->option_count; i++) {
         names[i] = parser->options[i].name;
+        if (strncmp(names[i], start, (size_t)length) != 0)
+            continue;
+        if (first)
+            return FAIL(error, "--%.*s is short for more than one option, such as --%s and --%s", length, start, first,
+                        names[i]);
+        first = names[i];
+    }
     return FAIL(error, "unknown option %s; did you mean --%s?", given,
-                text_nearest(given + strspn(given, "-"), names, parser->option_count));
+                text_nearest(start, names, parser->option_count));
 }
 
 bool options_parse(Parser *parser, int least, int most, Error *error) {

@@ -72,6 +72,7 @@ static void detect_reports_boxes_in_the_photos_pixels(void **state) {
     assert_contains(blue.out, "(128x88): 1 detection\n  0.865  [  96,   60,  112,   76]  blue\n");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--classes", "red,blu"), 2, "did you mean 'blue'");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--json=1"), 2, "--json takes no value");
+    expect_failure(RUN_ESPALIER("detect", model_path, photo, "--c=1"), 2, "--c is short for more than one option");
     assert_contains(RUN_ESPALIER("help", "detect").out, "usage: espalier detect");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--size", "60"), 1, "64");
 }
