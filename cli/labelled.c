@@ -12,6 +12,15 @@ const char *split_choice_name(int split) {
     return split == SPLIT_WHOLE ? "all" : split_name((Split)split);
 }
 
+static bool leave_out_trained(Dataset *dataset, const Model *model, int split, Error *error) {
+    if (!model || (split != SPLIT_VALIDATION && split != SPLIT_TEST))
+        return true;
+    split_leave_out_trained(dataset, model->split, NULL);
+    return dataset_has_split(dataset, (Split)split) ||
+           FAIL(error, "%s: the model was trained on all of its %s images; --split all scores every image regardless",
+                dataset->root, split_name((Split)split));
+}
+
 bool split_settle(Dataset *dataset, const Model *model, int *split, Error *error) {
     if (*split != SPLIT_WHOLE && model && model->split && split_restore(dataset, model->split))
         log_note("Using the split that the model recorded when it was trained.");
@@ -19,8 +28,10 @@ bool split_settle(Dataset *dataset, const Model *model, int *split, Error *error
         *split = dataset_has_split(dataset, SPLIT_VALIDATION) ? SPLIT_VALIDATION
                  : dataset_has_split(dataset, SPLIT_TEST)     ? SPLIT_TEST
                                                               : SPLIT_WHOLE;
-    return *split == SPLIT_WHOLE || dataset_has_split(dataset, (Split)*split) ||
-           FAIL(error, "%s: has no %s split; --split all scores every image", dataset->root, split_name((Split)*split));
+    if (*split != SPLIT_WHOLE && !dataset_has_split(dataset, (Split)*split))
+        return FAIL(error, "%s: has no %s split; --split all scores every image", dataset->root,
+                    split_name((Split)*split));
+    return leave_out_trained(dataset, model, *split, error);
 }
 
 // Tries a model's record on a copy of the data's own splits. Says whether it applies, and then keeps of `samples`
@@ -46,6 +57,8 @@ bool split_shared(Dataset *dataset, Model *const *models, int count, int *split,
     while (first < count - 1 && !narrow(own, models[first], *split, NULL))
         first++;
     bool ok = split_settle(dataset, models[first], split, error);
+    for (int i = 0; ok && i < count; i++)
+        ok = i == first || narrow(own, models[i], *split, NULL) || leave_out_trained(dataset, models[i], *split, error);
     *samples = ok && *split != SPLIT_WHOLE ? subset_of_split(dataset, (Split)*split) : subset_of_all(dataset);
     int before = samples->count;
     for (int i = first + 1; ok && *split != SPLIT_WHOLE && i < count; i++)

@@ -10,7 +10,7 @@ enum { SPLIT_WHOLE = SPLIT_NONE, SPLIT_UNCHOSEN };
 void split_option(Parser *parser, int *split);
 
 // Restores the split that the model (which may be NULL) recorded, and settles an unchosen one: val, else test, else
-// all.
+// all. Validation and test images that it was trained on are left out.
 bool split_settle(Dataset *dataset, const Model *model, int *split, Error *error);
 
 // The images that lie in that split for every model. Models that split the data in different ways were trained on each

@@ -38,6 +38,7 @@ static bool open_inputs(Job *job, const char *path, Error *error) {
             return false;
         if (model->split)
             split_restore(job->dataset, model->split);
+        split_leave_out_trained(job->dataset, model->split, NULL);
         job->training = subset_of_split_or_all(job->dataset, SPLIT_TRAIN);
         job->validation = subset_of_split_or_all(job->dataset, SPLIT_VALIDATION);
     }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/deal.h"
+#include "data/readers/paths.h"
 #include "data/table.h"
 
 #include <jansson.h>
@@ -224,4 +225,82 @@ bool split_restore(Dataset *dataset, const char *record) {
     free(starts.recorded);
     json_decref(parsed);
     return same;
+}
+
+// What is left of a name when its image moves to another split's folder. The caller frees it.
+static char *movable_name(const char *name, bool with_folders) {
+    char *recorded = recorded_name(name), *folders = with_folders ? path_own_folders(recorded) : text_copy("");
+    char *key = path_join(folders, path_name(recorded));
+    free(folders);
+    free(recorded);
+    return key;
+}
+
+static void add_movable(Table *table, const char *name, bool with_folders) {
+    char *key = movable_name(name, with_folders);
+    table_add(table, key, 0);
+    free(key);
+}
+
+static bool is_held_out(const Sample *sample) {
+    return sample->split == SPLIT_VALIDATION || sample->split == SPLIT_TEST;
+}
+
+// Fills `found` with the held-out samples that the record lists for training; none unless the record is of this data.
+static int find_trained(const Dataset *dataset, json_t *record, bool with_folders, int *found) {
+    Table trained = {0}, training = {0};
+    json_t *probes = json_object(), *value;
+    const char *name;
+    size_t index;
+    json_array_foreach(json_object_get(record, split_name(SPLIT_TRAIN)), index, value) {
+        if (json_is_string(value))
+            add_movable(&trained, json_string_value(value), with_folders);
+    }
+    json_object_foreach(json_object_get(record, "probes"), name, value) {
+        char *key = movable_name(name, with_folders);
+        json_object_set(probes, key, value);
+        free(key);
+    }
+    for (int i = 0; i < dataset->sample_count; i++)
+        if (dataset->samples[i].split == SPLIT_TRAIN)
+            add_movable(&training, dataset->samples[i].name, with_folders);
+    int count = 0, agreement = 0;
+    for (int i = 0; i < dataset->sample_count; i++) {
+        const Sample *sample = &dataset->samples[i];
+        char *key = movable_name(sample->name, with_folders);
+        // Each split may number its images from 1, and then the record means the training image of that name.
+        if (!is_held_out(sample) || table_find(&training, key) < 0) {
+            agreement += compare_probe(json_object_get(probes, key), sample);
+            if (is_held_out(sample) && table_find(&trained, key) >= 0)
+                found[count++] = i;
+        }
+        free(key);
+    }
+    json_decref(probes);
+    table_free(&trained);
+    table_free(&training);
+    return agreement > 0 ? count : 0;
+}
+
+void split_leave_out_trained(Dataset *dataset, const char *record, char **merged) {
+    if (!record)
+        return;
+    json_t *parsed = json_loads(record, 0, NULL);
+    int *found = NEW(int, dataset->sample_count), count = find_trained(dataset, parsed, true, found), tested = 0;
+    if (!count)
+        count = find_trained(dataset, parsed, false, found);
+    for (int i = 0; i < count; i++) {
+        tested += dataset->samples[found[i]].split == SPLIT_TEST;
+        dataset->samples[found[i]].split = SPLIT_TRAIN;
+    }
+    if (count && merged)
+        *merged = write_record(dataset, (uint64_t)json_integer_value(json_object_get(parsed, "seed")));
+    for (int i = 0; i < count; i++)
+        dataset->samples[found[i]].split = SPLIT_NONE;
+    if (count)
+        log_warning("%s: the model was trained on %d of its validation and %d of its test images, under an earlier "
+                    "split, so they are left out",
+                    dataset->root, count - tested, tested);
+    free(found);
+    json_decref(parsed);
 }

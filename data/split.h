@@ -21,3 +21,8 @@ bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error
 
 // Restores a recorded split, if the data lacks its own and the record is of this data. Says whether it did.
 bool split_restore(Dataset *dataset, const char *record);
+
+// For data that was split otherwise after a model made its record (which may be NULL): the validation and test images
+// that the model trained on get SPLIT_NONE, with a warning. If there were any, and `merged` is not NULL, it gets a
+// record of the present split in which they count as training images, which the caller frees.
+void split_leave_out_trained(Dataset *dataset, const char *record, char **merged);

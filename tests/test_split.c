@@ -127,11 +127,38 @@ static void the_record_holds_in_a_parent_or_a_part_of_its_folder(void **state) {
     dataset_free(first);
 }
 
+static void images_that_a_model_trained_on_leave_a_later_split(void **state) {
+    (void)state;
+    Dataset *first = make_set(100, "images/spring/a", 0);
+    char *record;
+    assert_true(split_complete(first, 5, &record, &error));
+    static const char *const starts[] = {"val/spring/a", "a", "val/spring/a"}; // the last is another set
+    for (int set = 0; set < COUNT_OF(starts); set++) {
+        Dataset *later = make_set(100, starts[set], set == 2 ? 3 : 0);
+        for (int i = 0; set == 2 && i < 100; i++)
+            put_text(later->samples[i].path, "another photo");
+        char *merged = NULL;
+        for (int round = 0; round < 2; round++) { // a model that is trained further remembers them
+            for (int i = 0; i < 100; i++)
+                later->samples[i].split = (Split)(i % 3);
+            split_leave_out_trained(later, round ? merged : record, round ? NULL : &merged);
+            for (int i = 0; i < 100; i++)
+                assert_int_equal(later->samples[i].split,
+                                 set < 2 && i % 3 && first->samples[i].split == SPLIT_TRAIN ? SPLIT_NONE : i % 3);
+        }
+        free(merged);
+        dataset_free(later);
+    }
+    free(record);
+    dataset_free(first);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fifth_of_each_class_is_set_aside_by_the_seed),
         cmocka_unit_test(existing_splits_are_kept),
         cmocka_unit_test(one_image_cannot_be_split),
+        WORKSPACE_TEST(images_that_a_model_trained_on_leave_a_later_split),
         WORKSPACE_TEST(the_record_holds_in_a_parent_or_a_part_of_its_folder),
         WORKSPACE_TEST(the_record_restores_only_its_own_data),
     };

@@ -341,6 +341,17 @@ static void classes_keep_their_weights_by_name(void **state) {
     }
 }
 
+static void a_later_split_never_scores_training_images(void **state) {
+    (void)state;
+    const char *data = scratch_path("dealt"), *model = scratch_path("one/" BEST_FILE),
+               *further = scratch_path("further");
+    assert_int_equal(RUN_ESPALIER("split", toy_data(), "--ratio", "1:3", "--group", "none", "--out", data).status, 0);
+    expect(RUN_ESPALIER("eval", model, data), 0, "left out");
+    expect(RUN_ESPALIER("finetune", model, data, "--epochs", "1", "--out", further), 0, "left out");
+    expect(RUN_ESPALIER("finetune", model, data, "--resume", "--out", further), 0, "had finished");
+    expect(RUN_ESPALIER("eval", scratch_path("further/" BEST_FILE), data), 0, "left out");
+}
+
 static void changed_or_broken_data_is_found_before_training(void **state) {
     (void)state;
     expect(TRAIN("before", "--epochs", "1"), 0, "train   1/1");
@@ -369,6 +380,7 @@ int main(void) {
         cmocka_unit_test(divergence_stops_the_run),
         cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),
         cmocka_unit_test(classes_keep_their_weights_by_name),
+        cmocka_unit_test(a_later_split_never_scores_training_images),
         cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

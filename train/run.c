@@ -106,6 +106,11 @@ bool run_open_data(Run *run, const RunRequest *request, const char *known, char 
         *record = text_copy(known);
     else if (!split_complete(run->dataset, (uint64_t)request->recipe.seed, record, error))
         return false;
+    else if (!*record)
+        split_leave_out_trained(run->dataset, known, record);
+    if (!dataset_has_split(run->dataset, SPLIT_VALIDATION))
+        return FAIL(error, "%s: the model was trained on all of its validation images; set new ones aside",
+                    request->data);
     const Subset *training = &run->workshop.training, *validation = &run->workshop.validation;
     run->workshop.training = subset_of_split(run->dataset, SPLIT_TRAIN);
     run->workshop.validation = subset_of_split(run->dataset, SPLIT_VALIDATION);
