@@ -5,7 +5,7 @@
 static bool run(Parser *parser, Error *error) {
     static const char *const outputs[] = {TRAINER_FILES(""), REPORT_FILES, NULL};
     Training training = {.request = {.recipe = recipe_defaults(), .epoch_share = 0.25, .outputs = outputs}};
-    training.request.recipe.anchors = ANCHORS_KEEP;
+    training.request.recipe.anchors = ANCHORS_BY_CLASSES;
     bool ok = training_open(&training, parser, false, error);
     if (ok) {
         Recipe recipe = recipe_continued(&training.run.recipe, training.run.recipe.finetune_rate);

@@ -25,7 +25,9 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
     static const char *const anchor_help[] = {
         [ANCHORS_KMEANS] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: kmeans)",
         [ANCHORS_AUTO] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: auto)",
-        [ANCHORS_KEEP] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep)"};
+        [ANCHORS_KEEP] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep)",
+        [ANCHORS_BY_CLASSES] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep, or "
+                               "auto for new classes)"};
     *choices = (Choices){NULL,  NULL,  NULL,  UNSET, UNSET, UNSET, UNSET, UNSET,
                          UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {{0}, NULL}};
     option_text(parser, "recipe", "FILE", &choices->file, "rates, schedule, augmentation and loss gains; options win");

@@ -15,7 +15,9 @@ AnchorFit anchors_measure(const Subset *samples, int size, float ratio, const fl
 bool anchors_cluster(const Subset *samples, int size, float ratio, uint64_t seed, float *anchors, int count,
                      Error *error);
 
-typedef enum { ANCHORS_KMEANS, ANCHORS_AUTO, ANCHORS_KEEP } AnchorPolicy;
+// A run turns ANCHORS_BY_CLASSES into ANCHORS_AUTO if the data has classes that are new to the model, else
+// ANCHORS_KEEP.
+typedef enum { ANCHORS_KMEANS, ANCHORS_AUTO, ANCHORS_KEEP, ANCHORS_BY_CLASSES } AnchorPolicy;
 
 // Applies the policy to `anchors`, in place, and logs what it decided.
 // With too few labels to cluster it warns and keeps them; with none it fails.

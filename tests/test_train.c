@@ -352,6 +352,23 @@ static void a_later_split_never_scores_training_images(void **state) {
     expect(RUN_ESPALIER("eval", scratch_path("further/" BEST_FILE), data), 0, "left out");
 }
 
+static void new_classes_get_anchors_that_fit(void **state) {
+    (void)state;
+    Model *model = model_read(scratch_path("one/" BEST_FILE), &error);
+    assert_non_null(model);
+    for (int i = 0; i < 4; i++)
+        model->graph.heads.anchors[i] = 300;
+    const char *path = scratch_path("misfit.safetensors"), *folder = scratch_path("refit");
+    for (int turn = 0; turn < 3; turn++) {
+        model->class_names[0][0] = turn ? 'b' : 'r';
+        assert_true(model_write(model, path, &error));
+        expect(RUN_ESPALIER("finetune", path, toy_data(), "--epochs", "1", "--overwrite", "--out", folder,
+                            turn == 2 ? "--anchors=keep" : NULL),
+               0, turn == 1 ? "anchors: clustered" : "anchors: kept");
+    }
+    model_free(model);
+}
+
 static void changed_or_broken_data_is_found_before_training(void **state) {
     (void)state;
     expect(TRAIN("before", "--epochs", "1"), 0, "train   1/1");
@@ -381,6 +398,7 @@ int main(void) {
         cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),
         cmocka_unit_test(classes_keep_their_weights_by_name),
         cmocka_unit_test(a_later_split_never_scores_training_images),
+        cmocka_unit_test(new_classes_get_anchors_that_fit),
         cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -178,6 +178,7 @@ static bool continue_model(Run *run, const RunRequest *request, const Model *sou
     log_note("%s has other classes than %s, so the model takes the data's: %d kept, %d new, %d dropped", request->data,
              request->weights, known, run->dataset->class_count - known,
              GREATER(source->graph.heads.class_count - known, 0));
+    run->has_new_classes = true;
     run->model = classes_adopt(source, request->weights, run->dataset, (uint64_t)request->recipe.seed, error);
     if (run->model && run->teacher)
         take_anchors(&run->model->graph.heads, &run->teacher->graph.heads, request->teacher);
@@ -233,6 +234,8 @@ static bool settle_recipe(Run *run, const RunRequest *request, Error *error) {
     *recipe = request->recipe;
     if (request->resume && !run_read_recipe(request, &recorded, error))
         return false;
+    if (recipe->anchors == ANCHORS_BY_CLASSES)
+        recipe->anchors = run->has_new_classes ? ANCHORS_AUTO : ANCHORS_KEEP;
     int suited = run_epochs_for(run->workshop.training.count, request->weights != NULL);
     if (recipe->epochs == 0)
         recipe->epochs = request->resume ? recorded.epochs : (int)lrint(request->epoch_share * suited);

@@ -34,7 +34,7 @@ typedef struct {
     Latencies latencies;
     const char *folder;
     int lock; // a descriptor, or 0
-    bool shares_dataset;
+    bool shares_dataset, has_new_classes;
 } Run;
 
 // Epochs for training, sparsity and fine-tuning together. Fewer images need more of them.
