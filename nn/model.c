@@ -39,6 +39,17 @@ Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *e
     return model;
 }
 
+bool model_check_cfg(const char *path, double width, Error *error) {
+    Cfg *cfg = model_read_cfg(path, width, error);
+    if (!cfg)
+        return false;
+    Model *model = model_build(cfg, 1, NULL, error);
+    bool ok = model != NULL;
+    model_free(model);
+    cfg_free(cfg);
+    return ok;
+}
+
 Model *model_copy(const Model *model) {
     Model *copy = NEW(Model, 1);
     *copy = (Model){.cfg = text_copy(model->cfg),

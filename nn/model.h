@@ -15,6 +15,9 @@ typedef struct {
 // cfg_read, with `width` in place of the cfg's width_multiple unless it is 0.
 Cfg *model_read_cfg(const char *path, double width, Error *error);
 
+// Fails unless that cfg can be built, which does not depend on the classes.
+bool model_check_cfg(const char *path, double width, Error *error);
+
 // Builds the graph, with all values zero. `class_names` may be NULL, for "0", "1" and so on.
 Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *error);
 Model *model_copy(const Model *model);

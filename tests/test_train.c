@@ -369,6 +369,13 @@ static void new_classes_get_anchors_that_fit(void **state) {
     model_free(model);
 }
 
+static void a_cfg_is_built_before_the_data_is_read(void **state) {
+    (void)state;
+    const char *cfg = scratch_text("unbuilt.cfg", "[net]\nbase=toy.cfg\n[conv]\nname=stem\nfilter=3\n");
+    expect(RUN_ESPALIER("train", cfg, "absent", "--out", scratch_path("none")), 1, "unbuilt.cfg:5");
+    expect(RUN_ESPALIER("ablate", "absent", cfg, "--out", scratch_path("none")), 1, "unbuilt.cfg:5");
+}
+
 static void changed_or_broken_data_is_found_before_training(void **state) {
     (void)state;
     expect(TRAIN("before", "--epochs", "1"), 0, "train   1/1");
@@ -399,6 +406,7 @@ int main(void) {
         cmocka_unit_test(classes_keep_their_weights_by_name),
         cmocka_unit_test(a_later_split_never_scores_training_images),
         cmocka_unit_test(new_classes_get_anchors_that_fit),
+        cmocka_unit_test(a_cfg_is_built_before_the_data_is_read),
         cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -207,7 +207,7 @@ static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     char *checkpoint = path_join(request->folder, request->outputs[0]), *record = NULL;
     const char *weights = request->resume ? checkpoint : request->weights;
     Cfg *cfg = request->cfg ? model_read_cfg(request->cfg, request->width, error) : NULL;
-    bool ok = cfg || !request->cfg;
+    bool ok = !request->cfg || (cfg && model_check_cfg(request->cfg, request->width, error));
     Model *source = ok && weights ? model_read(weights, error) : NULL;
     ok = ok && (source || !weights) && open_teacher(run, request, error) &&
          run_open_data(run, request, known_split(source, run->teacher), &record, error);

@@ -55,6 +55,16 @@ static Run run_of(const Study *study) {
     return run;
 }
 
+// Before every image is decoded.
+static bool check_cfgs(const Study *study, Error *error) {
+    for (const Row *row = study->rows; row != study->rows + study->row_count; row++)
+        if (row->key && !model_check_cfg(row->path, study->request.width, error)) {
+            error_prefix(error, "row %s", row->name);
+            return false;
+        }
+    return true;
+}
+
 static bool check_row(Study *study, Row *row, Error *error) {
     if (!row->key)
         return study_score_results(study, row, error);
@@ -127,7 +137,7 @@ static bool train_rows(const Study *study, Error *error) {
 }
 
 bool ablate(Study *study, Error *error) {
-    return study_open(study, error) && choose_images(study, error) && check_rows(study, error) &&
-           study_begin(study, error) && train_rows(study, error) && study_measure(study, error) &&
-           study_write_tables(study, error) && study_draw_curves(study, error);
+    return check_cfgs(study, error) && study_open(study, error) && choose_images(study, error) &&
+           check_rows(study, error) && study_begin(study, error) && train_rows(study, error) &&
+           study_measure(study, error) && study_write_tables(study, error) && study_draw_curves(study, error);
 }
