@@ -376,6 +376,17 @@ static void a_cfg_is_built_before_the_data_is_read(void **state) {
     expect(RUN_ESPALIER("ablate", "absent", cfg, "--out", scratch_path("none")), 1, "unbuilt.cfg:5");
 }
 
+static void a_run_goes_on_at_its_own_width(void **state) {
+    (void)state;
+    expect(TRAIN("narrow", "--epochs", "1", "--width", "0.5"), 0, "1/1");
+    expect(TRAIN("narrow", "--resume"), 0, "had finished");
+    expect(TRAIN("narrow", "--resume", "--width", "0.75"), 1, "another --width");
+    for (int again = 0; again < 2; again++)
+        expect(RUN_ESPALIER("ablate", toy_data(), toy_cfg(), "--epochs", "1", "--seeds", "1", "--out",
+                            scratch_path("study"), again ? NULL : "--width=0.5"),
+               0, again ? "had finished" : "1/1");
+}
+
 static void changed_or_broken_data_is_found_before_training(void **state) {
     (void)state;
     expect(TRAIN("before", "--epochs", "1"), 0, "train   1/1");
@@ -407,6 +418,7 @@ int main(void) {
         cmocka_unit_test(a_later_split_never_scores_training_images),
         cmocka_unit_test(new_classes_get_anchors_that_fit),
         cmocka_unit_test(a_cfg_is_built_before_the_data_is_read),
+        cmocka_unit_test(a_run_goes_on_at_its_own_width),
         cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -185,13 +185,25 @@ static bool continue_model(Run *run, const RunRequest *request, const Model *sou
     return run->model != NULL;
 }
 
+static void take_width(Cfg *cfg, const Model *model) {
+    Error ignored; // the model was built from this text
+    Cfg *own = cfg_parse(model->cfg, "its cfg", &ignored);
+    Section *net = cfg_find(own, "net");
+    const Entry *width = net ? cfg_entry(net, "width_multiple") : NULL;
+    if (width)
+        cfg_set(cfg, "net", "width_multiple", width->value);
+    cfg_free(own);
+}
+
 static bool check_same_cfg(const Run *run, const RunRequest *request, Cfg *cfg, Error *error) {
+    if (request->width == 0)
+        take_width(cfg, run->model);
     Model *model = model_build(cfg, run->model->graph.heads.class_count, NULL, error);
     if (!model)
         return false;
     bool same = strcmp(model->cfg, run->model->cfg) == 0;
     model_free(model);
-    return same || FAIL(error, "%s: is not the cfg that the run in %s began with, or lacks its --width", request->cfg,
+    return same || FAIL(error, "%s: is not the cfg that the run in %s began with, or has another --width", request->cfg,
                         request->folder);
 }
 

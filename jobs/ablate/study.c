@@ -77,7 +77,7 @@ static bool check_record(Study *study, Error *error) {
               (same_entry(recorded, study->record, "weights") ||
                FAIL(error, "%s: the study began with other --weights; give it the same, " AFRESH, folder)) &&
               (same_entry(recorded, study->record, "width") ||
-               FAIL(error, "%s: the study began with another --width; give it the same, " AFRESH, folder)) &&
+               FAIL(error, "%s: the study began with another --width; leave it out, " AFRESH, folder)) &&
               (same_entry(recorded, study->record, "data") ||
                FAIL(error, "%s: the study began with other training images or labels; " AFRESH, folder));
     if (ok)
@@ -85,6 +85,15 @@ static bool check_record(Study *study, Error *error) {
     json_decref(recorded);
     free(path);
     return ok;
+}
+
+static double recorded_width(const char *folder) {
+    char *path = path_join(folder, STUDY_FILE);
+    json_t *recorded = json_load_file(path, 0, NULL);
+    double width = json_number_value(json_object_get(recorded, "width"));
+    json_decref(recorded);
+    free(path);
+    return width;
 }
 
 static void start_record(Study *study, const Model *weights) {
@@ -108,6 +117,8 @@ bool study_open(Study *study, Error *error) {
     }
     Model *weights = request->weights ? model_read(request->weights, error) : NULL;
     bool ok = (weights || !request->weights) && open_data(study, weights, error);
+    if (ok && request->resume && request->width == 0)
+        request->width = recorded_width(request->folder);
     if (ok && request->recipe.epochs == 0)
         request->recipe.epochs = run_epochs_for(study->base->workshop.training.count, weights != NULL);
     if (ok)
