@@ -387,6 +387,12 @@ static void a_run_goes_on_at_its_own_width(void **state) {
                0, again ? "had finished" : "1/1");
 }
 
+static void work_of_an_earlier_version_is_called_so(void **state) {
+    (void)state;
+    scratch_text("study/" RECIPE_FILE, "[train]\nepochs=1\n");
+    expect(RUN_ESPALIER("ablate", toy_data(), toy_cfg(), "--out", scratch_path("study")), 1, "earlier version");
+}
+
 static void changed_or_broken_data_is_found_before_training(void **state) {
     (void)state;
     expect(TRAIN("before", "--epochs", "1"), 0, "train   1/1");
@@ -419,6 +425,7 @@ int main(void) {
         cmocka_unit_test(new_classes_get_anchors_that_fit),
         cmocka_unit_test(a_cfg_is_built_before_the_data_is_read),
         cmocka_unit_test(a_run_goes_on_at_its_own_width),
+        cmocka_unit_test(work_of_an_earlier_version_is_called_so),
         cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

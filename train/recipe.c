@@ -216,6 +216,23 @@ bool recipe_read(Recipe *recipe, const char *path, Error *error) {
     return ok;
 }
 
+bool recipe_read_printed(Recipe *recipe, const char *path, Error *error) {
+    Cfg *cfg = recipe_read(recipe, path, error) ? cfg_read(path, error) : NULL;
+    if (!cfg)
+        return false;
+    bool ok = true;
+    for (const Key *key = keys; ok && key < keys + COUNT_OF(keys); key++) {
+        Section *section = cfg_find(cfg, key->section);
+        ok = (section && cfg_entry(section, key->name)) ||
+             FAIL(error,
+                  "%s: lacks %s in [%s], so an earlier version of Espalier began this work; go on with that "
+                  "version, choose another --out, or start again with --overwrite",
+                  path, key->name, key->section);
+    }
+    cfg_free(cfg);
+    return ok;
+}
+
 // Short where that reads back as the same float.
 static char *print_numbers(const float *numbers, int count) {
     char text[MOST_LEVELS * 24] = "";

@@ -54,6 +54,9 @@ Recipe recipe_defaults(void);
 // Changes the keys that the file has.
 bool recipe_read(Recipe *recipe, const char *path, Error *error);
 
+// The same for a file that recipe_print wrote. Fails if it lacks a key, as one from an earlier version does.
+bool recipe_read_printed(Recipe *recipe, const char *path, Error *error);
+
 // Every key, as text that recipe_read turns into the same recipe. The caller frees it.
 char *recipe_print(const Recipe *recipe);
 

@@ -70,7 +70,7 @@ bool run_claim(const RunRequest *request, bool clear, Error *error) {
 
 bool run_read_recipe(const RunRequest *request, Recipe *recipe, Error *error) {
     char *checkpoint = path_join(request->folder, request->outputs[0]), *path = path_join(request->folder, RECIPE_FILE);
-    bool ok = file_exists(checkpoint) ? recipe_read(recipe, path, error)
+    bool ok = file_exists(checkpoint) ? recipe_read_printed(recipe, path, error)
                                       : FAIL(error, "%s: is missing, so there is nothing to resume", checkpoint);
     free(checkpoint);
     free(path);
