@@ -180,6 +180,17 @@ static void other_settings_never_join_a_study(void **state) {
     free(clustered);
 }
 
+static void a_recipe_that_clusters_leaves_the_plain_row_its_anchors(void **state) {
+    (void)state;
+    char *clustered = text_format("%s+kmeans", toy_cfg());
+    const char *recipe = scratch_text("clusters.cfg", "[train]\nanchors=kmeans\n");
+    expect(ABLATE("anchored", toy_cfg(), clustered, "--recipe", recipe, "--epochs", "1", "--seeds", "1"), 0,
+           "anchors: kept");
+    assert_contains(read_back("anchored/toy/seed0/" RECIPE_FILE), "keep");
+    assert_contains(read_back("anchored/toy+kmeans/seed0/" RECIPE_FILE), "kmeans");
+    free(clustered);
+}
+
 static void every_row_is_checked_before_the_first_run(void **state) {
     (void)state;
     const char *broken = scratch_text("broken.cfg", "[net]\nbase=toy.cfg\n[conv]\nname=stem\nfilter=3\n");
@@ -227,6 +238,7 @@ int main(void) {
         cmocka_unit_test(an_unfinished_run_is_resumed),
         cmocka_unit_test(results_and_subsets_stand_in_the_same_tables),
         cmocka_unit_test(other_settings_never_join_a_study),
+        cmocka_unit_test(a_recipe_that_clusters_leaves_the_plain_row_its_anchors),
         cmocka_unit_test(every_row_is_checked_before_the_first_run),
         cmocka_unit_test(the_test_split_is_scored_where_there_is_one),
         cmocka_unit_test(text_stays_text),

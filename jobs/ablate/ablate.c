@@ -29,6 +29,17 @@ static bool choose_images(Study *study, Error *error) {
     return tags_read(dataset, study->sheet, study->tag_names, study->tag_name_count, &study->tags, error);
 }
 
+// In a study of clustering, a recipe that clusters would leave no row to compare with.
+static AnchorPolicy anchors_of(const Study *study, const Row *row) {
+    if (row->clusters)
+        return ANCHORS_KMEANS;
+    AnchorPolicy shared = study->request.recipe.anchors;
+    for (int i = 0; shared == ANCHORS_KMEANS && i < study->row_count; i++)
+        if (study->rows[i].clusters)
+            return ANCHORS_KEEP;
+    return shared;
+}
+
 // A run that has no checkpoint yet starts again, over whatever it had written.
 static RunRequest request_of(const Study *study, const Row *row, int index, bool may_resume) {
     RunRequest request = study->request;
@@ -38,8 +49,7 @@ static RunRequest request_of(const Study *study, const Row *row, int index, bool
     request.prunes = row->prunes;
     request.least_epochs = row->prunes ? STAGE_COUNT : 1;
     request.recipe.seed += index;
-    if (row->clusters)
-        request.recipe.anchors = ANCHORS_KMEANS;
+    request.recipe.anchors = anchors_of(study, row);
     if (!row->prunes)
         request.recipe = without_pruning(request.recipe);
     char *checkpoint = path_join(request.folder, request.outputs[0]);
