@@ -188,6 +188,7 @@ static void a_recipe_that_clusters_leaves_the_plain_row_its_anchors(void **state
            "anchors: kept");
     assert_contains(read_back("anchored/toy/seed0/" RECIPE_FILE), "keep");
     assert_contains(read_back("anchored/toy+kmeans/seed0/" RECIPE_FILE), "kmeans");
+    expect(ABLATE("anchored", toy_cfg()), 1, "other anchors");
     free(clustered);
 }
 

@@ -80,7 +80,7 @@ static bool check_row(Study *study, Row *row, Error *error) {
         return study_score_results(study, row, error);
     RunRequest request = request_of(study, row, 0, false);
     Run run = run_of(study);
-    bool ok = run_check(&run, &request, error) && study_admit_row(study, row, run.model, error);
+    bool ok = run_check(&run, &request, error) && study_admit_row(study, row, &run, error);
     row->size = run.recipe.size;
     run_close(&run);
     return ok;

@@ -57,7 +57,7 @@ void study_free(Study *study); // also after a failure
 
 // The steps of `ablate`, in their order. Nothing is written before study_begin.
 bool study_open(Study *study, Error *error);
-bool study_admit_row(Study *study, const Row *row, const Model *model, Error *error);
+bool study_admit_row(Study *study, const Row *row, const Run *run, Error *error);
 bool study_score_results(const Study *study, Row *row, Error *error);
 bool study_begin(Study *study, Error *error);
 bool study_measure(const Study *study, Error *error);

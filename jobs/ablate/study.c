@@ -127,9 +127,10 @@ bool study_open(Study *study, Error *error) {
     return ok && (!request->resume || (check_recipe(study, error) && check_record(study, error)));
 }
 
-static json_t *row_fingerprint(const Row *row, const Model *model, const Recipe *recipe) {
+static json_t *row_fingerprint(const Row *row, const Run *run, const Recipe *recipe) {
+    bool spared = !row->clusters && run->recipe.anchors != recipe->anchors; // from the recipe's clustering
     char *pruning = row->prunes ? recipe_print(recipe) : NULL,
-         *text = text_format("%s%s", model->cfg, pruning ? pruning : "");
+         *text = text_format("%s%s%s", run->model->cfg, pruning ? pruning : "", spared ? "keep" : "");
     json_t *print = fingerprint(text, strlen(text));
     free(pruning);
     free(text);
@@ -144,15 +145,17 @@ static bool lies_in(const char *path, const char *folder) {
     return inside;
 }
 
-bool study_admit_row(Study *study, const Row *row, const Model *model, Error *error) {
+bool study_admit_row(Study *study, const Row *row, const Run *run, Error *error) {
     const RunRequest *request = &study->request;
     char *folder = path_join(request->folder, row->key), *key = g_utf8_make_valid(row->key, -1);
     json_t *rows = json_object_get(study->record, "rows"), *known = json_object_get(rows, key);
-    json_t *print = row_fingerprint(row, model, &request->recipe);
+    json_t *print = row_fingerprint(row, run, &request->recipe);
     bool empty = folder_check_empty(folder, error), ok = true;
     if (!empty && known && !json_equal(known, print))
-        ok = FAIL(error, "%s: was made from another cfg than %s%s; rename the cfg, or remove that folder", folder,
-                  row->path, row->prunes ? ", or pruned with other options" : "");
+        ok = FAIL(
+            error,
+            "%s: was made from another cfg than %s, or with other anchors%s; rename the cfg, or remove that folder",
+            folder, row->path, row->prunes ? ", or pruned with other options" : "");
     else if (!empty && !known && !request->overwrite)
         ok = FAIL(error, "%s: exists, but is no part of this study; remove it, or choose another --out", folder);
     else if (request->overwrite && request->weights && lies_in(request->weights, folder))
