@@ -3,6 +3,11 @@
 #include "base/escape.h"
 #include "base/memory.h"
 
+// Sets box 0, shrunk to the page's width if it is wider and the document has graphicx.
+#define LATEX_FITTED                                                                                                   \
+    "\\providecommand\\resizebox[3]{#3}%\n"                                                                            \
+    "\\ifdim\\wd0>\\linewidth\\resizebox{\\linewidth}{!}{\\usebox0}\\else\\usebox0\\fi\n"
+
 typedef struct {
     char *(*escape)(const char *text);
     const char *start, *between, *end; // of a row
@@ -52,7 +57,8 @@ static void print_opening(const Grid *grid, Notation notation, GString *text) {
     if (notation == NOTATION_LATEX) {
         g_string_append_printf(
             text,
-            "\\begin{table*}\n\\centering\\footnotesize\\setlength{\\tabcolsep}{3pt}\n\\caption{%s}\n\\begin{tabular}{",
+            "\\begin{table*}\n\\centering\\footnotesize\\setlength{\\tabcolsep}{3pt}\n\\caption{%s}\n"
+            "\\sbox0{\\begin{tabular}{",
             caption);
         for (int column = 0; column < grid->columns; column++)
             g_string_append_c(text, column < grid->text_columns ? 'l' : 'r');
@@ -91,7 +97,7 @@ void grid_print(const Grid *grid, Notation notation, GString *text) {
             print_rule(grid, notation, widths, text);
     }
     if (notation == NOTATION_LATEX)
-        g_string_append(text, "\\hline\n\\end{tabular}\n\\end{table*}\n");
+        g_string_append(text, "\\hline\n\\end{tabular}}\n" LATEX_FITTED "\\end{table*}\n");
     for (int i = 0; i < grid->count; i++)
         free(cells[i]);
     free(cells);

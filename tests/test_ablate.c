@@ -152,6 +152,7 @@ static void results_and_subsets_stand_in_the_same_tables(void **state) {
     assert_float_equal(number(item(own, "subsets", 0), "labels") + number(item(own, "subsets", 1), "labels"), 8, 0);
     json_decref(result);
     assert_contains(read_back("study/" CSV_FILE), "\nother,val,half,late,,");
+    assert_contains(read_back("study/" LATEX_FILE), "\\resizebox{\\linewidth}{!}{\\usebox0}");
     const char *table = strstr(read_back("study/" MARKDOWN_FILE), "by half");
     assert_true(table && strstr(table, "| late ") && !strstr(table + 1, "by half"));
 }
