@@ -63,7 +63,7 @@ Model *cutter_cut(Cutter *cutter, const Model *model, const Goal *goal, Error *e
 
 static bool time_speedup(const Cutter *cutter, const Model *dense, const Model *model, const bool *selected,
                          double *speedup, Error *error) {
-    Model *cut = prune_cut(model, selected, error);
+    Model *cut = prune_cut_trial(model, selected, error);
     double times[2] = {1, 1};
     bool ok =
         cut && stopwatch_compare(cutter->device, cutter->precision, (const Model *[]){dense, cut}, 2, times, error);

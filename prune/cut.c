@@ -20,6 +20,7 @@ typedef struct {
     float *constants; // what a removed channel is taken to be, or what a kept one has lost with a branch
     float *values;    // the model's, with the constants folded in
     bool *vanished;   // for each node: whether it goes with its branch
+    bool warns;       // of constants that cannot be folded
 } Cut;
 
 static int first_channel(const Cut *cut, int tensor) {
@@ -121,7 +122,7 @@ static void fold_filters(Cut *cut, const Node *node) {
         else
             lost |= share != 0;
     }
-    if (lost)
+    if (lost && cut->warns)
         log_warning("%s has neither a bias nor a batch norm to take the constants of its pruned inputs", node->name);
 }
 
@@ -263,7 +264,7 @@ static void copy_values(const Cut *cut, Model *narrower) {
     }
 }
 
-Model *prune_cut(const Model *model, const bool *selected, Error *error) {
+static Model *cut_model(const Model *model, const bool *selected, bool warns, Error *error) {
     Channels channels = channels_find(&model->graph);
     Cut cut = {&model->graph,
                channels,
@@ -271,7 +272,8 @@ Model *prune_cut(const Model *model, const bool *selected, Error *error) {
                NEW(int, channels.count),
                NEW(float, channels.count),
                duplicate(model->values, model->graph.value_count, sizeof(float)),
-               NEW(bool, model->graph.node_count)};
+               NEW(bool, model->graph.node_count),
+               warns};
     Model *narrower = mark_removed(&cut, selected, error) ? build_narrower(&cut, model, error) : NULL;
     if (narrower && check_same_design(&cut, &narrower->graph, error)) {
         fold_constants(&cut);
@@ -287,4 +289,12 @@ Model *prune_cut(const Model *model, const bool *selected, Error *error) {
     free(cut.values);
     free(cut.vanished);
     return narrower;
+}
+
+Model *prune_cut(const Model *model, const bool *selected, Error *error) {
+    return cut_model(model, selected, true, error);
+}
+
+Model *prune_cut_trial(const Model *model, const bool *selected, Error *error) {
+    return cut_model(model, selected, false, error);
 }

@@ -38,7 +38,7 @@ static Model *cut_at_random(const Model *model, int number, Error *error) {
     bool *selected = NULL;
     for (; !selected; goal.value /= 2) // very narrow layers may not allow so deep a cut
         selected = prune_select(&whole, scores, &goal, 1, WIDTH_MULTIPLE, error);
-    Model *cut = prune_cut(model, selected, error);
+    Model *cut = prune_cut_trial(model, selected, error);
     graph_free(&whole.graph);
     free(scores);
     free(selected);

@@ -26,6 +26,9 @@ float prune_largest_gamma(const Model *model, const bool *selected);
 // A new model without those channels. Each one's constant output is folded into its readers.
 Model *prune_cut(const Model *model, const bool *selected, Error *error);
 
+// The same without warnings, for a model that is only measured.
+Model *prune_cut_trial(const Model *model, const bool *selected, Error *error);
+
 // prune_cut, with the BN statistics then moved by as much as the cut changes them on training images.
 // A cut that was exact stays exact. This is the cut to use whenever there is data.
 Model *prune_cut_calibrated(Device *device, Type precision, const Model *model, const bool *selected,

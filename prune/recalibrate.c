@@ -88,7 +88,7 @@ Model *prune_cut_calibrated(Device *device, Type precision, const Model *model, 
     Model *measured = model_copy(model), *after = model_copy(pruned), *before = NULL;
     if (prune_recalibrate(device, precision, measured, samples, seed, error) &&
         prune_recalibrate(device, precision, after, samples, seed, error))
-        before = prune_cut(measured, selected, error); // only to lay its statistics out as the pruned model's are
+        before = prune_cut_trial(measured, selected, error); // only to lay its statistics out as the pruned model's are
     if (before) {
         correct_statistics(pruned, before->values, after->values);
     } else {
