@@ -9,7 +9,9 @@
 #include "jobs/sweep.h"
 #include "nn/formats/model_file.h"
 
+#include <glib.h>
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -58,6 +60,18 @@ static bool measure(const Job *job, Model *model, Variant *variant, Error *error
     return variant_set(variant, model, job->compute.device, job->data ? &job->validation : NULL, &options, error);
 }
 
+// A table may have been measured on a machine that is out of reach, so not even --overwrite replaces it.
+static bool check_table_spared(const Job *job, const char *output, Error *error) {
+    if (!job->goals.latency)
+        return true;
+    char *table = g_canonicalize_filename(job->goals.latency, NULL), *written = g_canonicalize_filename(output, NULL);
+    bool same = strcmp(table, written) == 0;
+    g_free(table);
+    g_free(written);
+    return !same ||
+           FAIL(error, "%s: is both the latency table and a file of the pruned model; choose another --out", output);
+}
+
 static bool settle_goal(Job *job, Error *error) {
     const char *table = job->goals.latency;
     if (table && !file_exists(table) && !output_file_prepare(table, false, job->dataset, error))
@@ -85,7 +99,8 @@ static bool prune(Job *job, Error *error) {
     Variant variants[] = {{.name = "before"}, {.name = "after"}};
     int stem = (int)strlen(job->out) - (text_ends_with(job->out, ".safetensors") ? (int)strlen(".safetensors") : 0);
     char *cfg = text_format("%.*s.cfg", stem, job->out);
-    bool ok = output_file_prepare(job->out, job->overwrite, job->dataset, error) &&
+    bool ok = check_table_spared(job, job->out, error) && check_table_spared(job, cfg, error) &&
+              output_file_prepare(job->out, job->overwrite, job->dataset, error) &&
               output_file_prepare(cfg, job->overwrite, job->dataset, error) && settle_goal(job, error) &&
               measure(job, model_copy(job->model), &variants[0], error) &&
               measure(job, cut_in_rounds(job, error), &variants[1], error) &&
@@ -145,7 +160,11 @@ static bool check_usage(Parser *parser, Job *job, Error *error) {
         return FAIL_USAGE(parser, error, "--sweep writes a plot and no model, so --out takes a .png or .svg file");
     if (!job->data && (job->sweep || job->score == SCORE_TAYLOR))
         return FAIL_USAGE(parser, error, "%s needs --data DATA", job->sweep ? "--sweep" : "--score taylor");
-    return goal_options_apply(parser, &job->goals, &job->goal, error);
+    for (int kind = 0; job->sweep && kind < GOAL_KIND_COUNT; kind++)
+        if (!isnan(job->goals.values[kind]))
+            return FAIL_USAGE(parser, error, "--sweep tries its own goals; leave out --%s", goal_names[kind]);
+    return goal_options_apply(parser, &job->goals, &job->goal, error) &&
+           goal_options_check_table(parser, &job->goals, job->goal.kind == GOAL_SPEEDUP, error);
 }
 
 static bool run(Parser *parser, Error *error) {

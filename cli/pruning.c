@@ -31,6 +31,11 @@ bool goal_options_apply(Parser *parser, const GoalOptions *options, Goal *goal, 
     return true;
 }
 
+bool goal_options_check_table(Parser *parser, const GoalOptions *options, bool for_speed, Error *error) {
+    return !options->latency || for_speed ||
+           FAIL_USAGE(parser, error, "--latency needs a goal of speed; add --speedup X");
+}
+
 void cut_options(Parser *parser, int *score, int *rounds) {
     option_choice(parser, "score", "auto|gamma|magnitude|taylor", score,
                   "what ranks channels (auto: gamma after sparsity; otherwise taylor, or without data magnitude)");

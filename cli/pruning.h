@@ -14,6 +14,9 @@ void goal_options(Parser *parser, GoalOptions *options);
 // Changes the goal's kind and value if one was given. Giving two is wrong usage.
 bool goal_options_apply(Parser *parser, const GoalOptions *options, Goal *goal, Error *error);
 
+// Fails if a latency table was given and would go unused.
+bool goal_options_check_table(Parser *parser, const GoalOptions *options, bool for_speed, Error *error);
+
 // --score and --rounds.
 void cut_options(Parser *parser, int *score, int *rounds);
 

@@ -69,7 +69,8 @@ static bool apply_goal(Parser *parser, const Choices *choices, Recipe *recipe, E
     }
     if (goal.value >= 0 || choices->most_drop >= 0)
         recipe->most_drop = (float)choices->most_drop;
-    return true;
+    return goal_options_check_table(parser, &choices->goals, recipe->goal == GOAL_SPEEDUP || recipe->most_drop >= 0,
+                                    error);
 }
 
 static bool apply_choices(Parser *parser, const Choices *choices, Recipe *recipe, Error *error) {

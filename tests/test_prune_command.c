@@ -219,6 +219,11 @@ static void mistakes_are_refused(void **state) {
     assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "0.1", "--flops", "0.5"), 2, "two goals");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--score", "taylor"), 2, "--data");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--sweep", "--data", data), 2, ".png");
+    const char *table = scratch_path("./refused.cfg");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--latency", table), 2, "--speedup");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--latency", table, "--speedup", "1", "--overwrite"), 1,
+                   "both the latency table");
+    assert_refused(RUN_ESPALIER("prune", dense, "--sweep", "--data", data, "--flops", "0.5"), 2, "leave out --flops");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", dense), 1, "--overwrite");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", data), 1, "is a folder");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", inside, "--data", data), 1, "inside the data set");
