@@ -14,13 +14,27 @@ static int filters_of(const Graph *graph, int index) {
                : 0;
 }
 
-// The same layers, with none wider and some narrower.
+// Those of the same convolution in another graph; 0 if it has gone with its bottleneck.
+static int filters_in(const Graph *other, const Node *node) {
+    for (int i = 0; i < other->node_count; i++)
+        if (other->nodes[i].kind == node->kind && strcmp(other->nodes[i].name, node->name) == 0)
+            return filters_of(other, i);
+    return 0;
+}
+
+// No layer is new or wider, and some are narrower. Only a bottleneck may be missing.
 static bool is_narrowed(const Graph *before, const Graph *after) {
-    bool narrower = false;
-    for (int i = 0; before->node_count == after->node_count && i < before->node_count; i++) {
-        if (strcmp(before->nodes[i].name, after->nodes[i].name) != 0 || filters_of(after, i) > filters_of(before, i))
+    for (int i = 0; i < after->node_count; i++)
+        if (filters_of(after, i) > filters_in(before, &after->nodes[i]))
             return false;
-        narrower |= filters_of(after, i) < filters_of(before, i);
+    bool narrower = false, in_branch = false;
+    for (int i = 0; i < before->node_count; i++) {
+        const Node *node = &before->nodes[i];
+        int kept = filters_in(after, node);
+        in_branch = node->starts_branch || (in_branch && node->kind != OP_ADD);
+        if (filters_of(before, i) && !kept && !in_branch)
+            return false;
+        narrower |= kept < filters_of(before, i);
     }
     return narrower;
 }
@@ -36,13 +50,14 @@ static bool add_channels(Board *board, const Subject *before, const Subject *aft
     for (int i = graphs[0]->node_count - 1, row = 0; i >= 0; i--) {
         if (!filters_of(graphs[0], i))
             continue;
+        const int filters[] = {filters_of(graphs[0], i), filters_in(graphs[1], &graphs[0]->nodes[i])};
         for (int side = 0; side < 2; side++) {
-            bars[side].x[row] = (float)filters_of(graphs[side], i);
+            bars[side].x[row] = (float)filters[side];
             bars[side].y[row] = (float)row;
-            totals[side] += filters_of(graphs[side], i);
+            totals[side] += filters[side];
         }
         sketch_add_row(&sketch, text_copy(graphs[0]->nodes[i].name));
-        sketch_add_note(&sketch, text_format("%d of %d", filters_of(graphs[1], i), filters_of(graphs[0], i)));
+        sketch_add_note(&sketch, text_format("%d of %d", filters[1], filters[0]));
         row++;
     }
     char *caption =
