@@ -30,8 +30,8 @@ const char *const slim_outputs[] = {
 static const double SEARCH_STEP = 1.25;
 
 static int stage_epochs(const Recipe *recipe, Stage stage) {
-    int sparse = GREATER((int)(recipe->sparse_share * (float)recipe->epochs), 1);
-    int finetune = GREATER((int)(recipe->finetune_share * (float)recipe->epochs), 1);
+    int sparse = GREATER((int)(recipe->sparse_share * (float)recipe->epochs), recipe->most_drop < 0 ? recipe->rounds : 1);
+    int finetune = GREATER(LESSER((int)(recipe->finetune_share * (float)recipe->epochs), recipe->epochs - sparse - 1), 1);
     return stage == STAGE_SPARSE ? sparse : stage == STAGE_FINETUNE ? finetune : recipe->epochs - sparse - finetune;
 }
 
@@ -44,8 +44,8 @@ static Recipe stage_recipe(const Recipe *whole, Stage stage, int round) {
     }
     if (stage != STAGE_SPARSE)
         recipe.sparsity = 0;
-    recipe.epochs =
-        GREATER(stage_epochs(whole, stage) / (stage == STAGE_SPARSE && whole->most_drop < 0 ? whole->rounds : 1), 1);
+    int sharers = stage == STAGE_SPARSE && whole->most_drop < 0 ? whole->rounds : 1;
+    recipe.epochs = (stage_epochs(whole, stage) + round % sharers) / sharers;
     if (stage != STAGE_DENSE) { recipe.epochs = X(stage == STAGE_SPARSE ? "X_ES" : "X_EF", recipe.epochs); recipe.distill.box = X("X_DB", 1); recipe.distill.object = recipe.distill.classes = X("X_DO", 1); }
     // The network needs some epochs to get used to plain images, and only a model that is kept gains by it.
     float plain_epochs = whole->plain_share * (float)stage_epochs(whole, STAGE_DENSE);
@@ -53,6 +53,8 @@ static Recipe stage_recipe(const Recipe *whole, Stage stage, int round) {
         recipe.plain_share = stage == STAGE_SPARSE ? 0 : fminf(plain_epochs / (float)recipe.epochs, 1);
     if (stage == STAGE_SPARSE)
         recipe.rate = X("X_SR", recipe.rate);
+    if (stage == STAGE_FINETUNE)
+        recipe.average_share = X("X_FA", recipe.average_share);
     if (stage == STAGE_FINETUNE)
         recipe.rate = X("X_FR", recipe.rate);
     if (stage == STAGE_FINETUNE)
@@ -171,6 +173,8 @@ static bool cut_within_drop(Round round, Error *error) {
     Slimming *best = round.result;
     const Variant *dense = &best->variants[VARIANT_DENSE];
     bool ok = true, passed = true;
+    if (dense->scores.map50 <= round.run->recipe.most_drop)
+        log_warning("the dense model's mAP50 is only %.3f, so every cut will pass", dense->scores.map50);
     for (int kind = VARIANT_SPARSE; ok && kind < VARIANT_COUNT; kind++)
         ok = score(&round, model_copy(dense->model), (VariantKind)kind, error);
     for (round.number = 0; ok && passed && round.number < MOST_ROUNDS; round.number++) {
@@ -185,7 +189,7 @@ static bool cut_within_drop(Round round, Error *error) {
         double change = trial.variants[VARIANT_PRUNED].scores.map50 - dense->scores.map50;
         passed = ok && -change <= round.run->recipe.most_drop;
         if (ok)
-            log_note("%.2f times as fast: mAP50 changes by %+.3f, %s", round.workshop.goal.value, change,
+            log_note("aiming at %.2f times the speed, mAP50 changes by %+.3f, %s", round.workshop.goal.value, change,
                      passed         ? "which is allowed"
                      : round.number ? "so the round before is the result"
                                     : "so the model stays as it is");

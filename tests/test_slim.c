@@ -184,7 +184,7 @@ static void a_search_keeps_the_last_model_within_the_drop(void **state) {
     json_t *result = result_of(outcome);
     assert_true(field(result, "dense", "map50") > 0.3);
     assert_true(field(result, "pruned", "map50") >= field(result, "dense", "map50") - 0.01);
-    assert_true(occurrences(outcome.err, "which is allowed") < occurrences(outcome.err, "times as fast:"));
+    assert_true(occurrences(outcome.err, "which is allowed") < occurrences(outcome.err, "times the speed,"));
     json_decref(result);
 }
 

@@ -76,14 +76,14 @@ static const Key keys[] = {
     {"augment", "plain_share", NUMBER(plain_share, 0, 1)},
     {"sparsity", "lambda", OTHER(KEY_SPARSITY, sparsity)},
     {"sparsity", "start", NUMBER(sparsity_start, 0, 0.8)},
-    {"sparsity", "share", NUMBER(sparse_share, 0.01, 0.8)},
+    {"sparsity", "share", NUMBER(sparse_share, 0.01, 0.45)},
     {"sparsity", "rate_factor", NUMBER(sparse_rate, 1e-4, 10)},
     {"prune", "goal", CHOICE(goal, goal_names)},
     {"prune", "value", NUMBER(goal_value, 0, 100)},
     {"prune", "score", CHOICE(score, score_words)},
     {"prune", "rounds", INTEGER(rounds, 1, MOST_ROUNDS)},
     {"prune", "max_drop", NUMBER(most_drop, -1, 1)},
-    {"finetune", "share", NUMBER(finetune_share, 0.01, 0.8)},
+    {"finetune", "share", NUMBER(finetune_share, 0.01, 0.45)},
     {"finetune", "rate_factor", NUMBER(finetune_rate, 1e-4, 10)},
 };
 

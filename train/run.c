@@ -254,8 +254,9 @@ static bool settle_recipe(Run *run, const RunRequest *request, Error *error) {
     if (recipe->size == 0)
         recipe->size = run->model->size;
     run->model->size = recipe->size;
-    if (recipe->epochs < request->least_epochs)
-        return FAIL(error, "this job needs at least %d epochs, one for each stage", request->least_epochs);
+    int least = request->least_epochs + (request->prunes ? recipe->rounds - 1 : 0);
+    if (recipe->epochs < least)
+        return FAIL(error, "this job needs at least %d epochs, one for each stage", least);
     const char *key = request->resume ? recipe_difference(recipe, &recorded) : NULL;
     return !key ||
            FAIL(error, "%s: the run began with another %s (see its " RECIPE_FILE "); resume it without that change",
