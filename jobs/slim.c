@@ -10,7 +10,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#define X(n, d) (getenv(n) ? atof(getenv(n)) : d)
 
 #define CUT_FILE "cut.safetensors"
 #define ARCHITECTURE_FILE "pruned.cfg"
@@ -30,15 +29,25 @@ const char *const slim_outputs[] = {
 static const double SEARCH_STEP = 1.25;
 
 static int stage_epochs(const Recipe *recipe, Stage stage) {
-    int sparse = GREATER((int)(recipe->sparse_share * (float)recipe->epochs), recipe->most_drop < 0 ? recipe->rounds : 1);
-    int finetune = GREATER(LESSER((int)(recipe->finetune_share * (float)recipe->epochs), recipe->epochs - sparse - 1), 1);
+    int sparse =
+        GREATER((int)(recipe->sparse_share * (float)recipe->epochs), recipe->most_drop < 0 ? recipe->rounds : 1);
+    int finetune =
+        GREATER(LESSER((int)(recipe->finetune_share * (float)recipe->epochs), recipe->epochs - sparse - 1), 1);
     return stage == STAGE_SPARSE ? sparse : stage == STAGE_FINETUNE ? finetune : recipe->epochs - sparse - finetune;
+}
+
+// A deep cut leaves more to learn again, and recovers better at a higher rate: up to twice the usual, at half the cost.
+static float rate_boost(const Recipe *recipe) {
+    Goal goal = {.kind = recipe->goal, .value = recipe->goal_value};
+    double removed = recipe->most_drop < 0 ? 1 - goal_share(&goal) : 1 - 1 / SEARCH_STEP;
+    return removed < 0.15 ? 1 : (float)fmin(1 + (removed - 0.15) / 0.35, 2);
 }
 
 static Recipe stage_recipe(const Recipe *whole, Stage stage, int round) {
     Recipe recipe = *whole;
     if (stage != STAGE_DENSE) {
-        recipe = recipe_continued(whole, stage == STAGE_SPARSE ? whole->sparse_rate : whole->finetune_rate);
+        recipe = recipe_continued(whole, rate_boost(whole) *
+                                             (stage == STAGE_SPARSE ? whole->sparse_rate : whole->finetune_rate));
         recipe.freeze[0] = 0; // any layer may lose channels, and must be able to make up for it
         recipe.seed ^= (2 * round + (int)stage) << 24; // or each stage would see the first one's batches again
     }
@@ -46,19 +55,10 @@ static Recipe stage_recipe(const Recipe *whole, Stage stage, int round) {
         recipe.sparsity = 0;
     int sharers = stage == STAGE_SPARSE && whole->most_drop < 0 ? whole->rounds : 1;
     recipe.epochs = (stage_epochs(whole, stage) + round % sharers) / sharers;
-    if (stage != STAGE_DENSE) { recipe.epochs = X(stage == STAGE_SPARSE ? "X_ES" : "X_EF", recipe.epochs); recipe.distill.box = X("X_DB", 1); recipe.distill.object = recipe.distill.classes = X("X_DO", 1); }
     // The network needs some epochs to get used to plain images, and only a model that is kept gains by it.
     float plain_epochs = whole->plain_share * (float)stage_epochs(whole, STAGE_DENSE);
     if (stage != STAGE_DENSE)
         recipe.plain_share = stage == STAGE_SPARSE ? 0 : fminf(plain_epochs / (float)recipe.epochs, 1);
-    if (stage == STAGE_SPARSE)
-        recipe.rate = X("X_SR", recipe.rate);
-    if (stage == STAGE_FINETUNE)
-        recipe.average_share = X("X_FA", recipe.average_share);
-    if (stage == STAGE_FINETUNE)
-        recipe.rate = X("X_FR", recipe.rate);
-    if (stage == STAGE_FINETUNE)
-        recipe.plain_share = X("X_FP", recipe.plain_share);
     return recipe;
 }
 
@@ -68,7 +68,7 @@ typedef struct {
     Workshop workshop; // with the round's goal
     int number;
     Slimming *result;
-    const Model *teacher;
+    const Model *dense; // once it is trained
 } Round;
 
 static char *stage_name(Stage stage, int round) {
@@ -87,7 +87,8 @@ static Model *run_stage(const Round *round, Stage stage, const Model *start, Err
     char *name = stage_name(stage, round->number), *folder = path_join(round->run->folder, name);
     Trained trained;
     Workshop workshop = round->workshop;
-    if (stage != STAGE_DENSE && X("X_T", 0)) workshop.teacher = round->teacher;
+    if (stage != STAGE_DENSE && recipe.slim_distills)
+        workshop.teacher = round->dense;
     bool ok = train(&workshop, start, &recipe, name, folder, &trained, error);
     free(name);
     free(folder);
@@ -98,7 +99,7 @@ static Model *run_stage(const Round *round, Stage stage, const Model *start, Err
 }
 
 // The cut is kept, since timing has a say in it and a resumed run must go on with the same one.
-static Model *cut(const Round *round, const Model *dense, const Model *sparse, Error *error) {
+static Model *cut(const Round *round, const Model *sparse, Error *error) {
     const Workshop *workshop = &round->workshop;
     const Recipe *recipe = &round->run->recipe;
     Cutter cutter = {.device = workshop->device,
@@ -110,7 +111,7 @@ static Model *cut(const Round *round, const Model *dense, const Model *sparse, E
     char *name = stage_name(STAGE_SPARSE, round->number),
          *path = text_format("%s/%s/" CUT_FILE, round->run->folder, name);
     bool kept = file_exists(path);
-    Model *model = kept ? model_read(path, error) : cutter_reach(&cutter, dense, sparse, &workshop->goal, error);
+    Model *model = kept ? model_read(path, error) : cutter_reach(&cutter, round->dense, sparse, &workshop->goal, error);
     if (model && !kept && !model_write(model, path, error)) {
         model_free(model);
         model = NULL;
@@ -120,10 +121,10 @@ static Model *cut(const Round *round, const Model *dense, const Model *sparse, E
     return model;
 }
 
-static bool sparsify_and_cut(const Round *round, const Model *dense, const Model *start, Error *error) {
+static bool sparsify_and_cut(const Round *round, const Model *start, Error *error) {
     const Variant *sparse = &round->result->variants[VARIANT_SPARSE], *bare = &round->result->variants[VARIANT_CUT];
     if (!score(round, run_stage(round, STAGE_SPARSE, start, error), VARIANT_SPARSE, error) ||
-        !score(round, cut(round, dense, sparse->model, error), VARIANT_CUT, error))
+        !score(round, cut(round, sparse->model, error), VARIANT_CUT, error))
         return false;
     log_note("cut %d of %d channels: mAP50 went from %.3f to %.3f", sparse->summary.channels - bare->summary.channels,
              sparse->summary.channels, sparse->scores.map50, bare->scores.map50);
@@ -141,11 +142,10 @@ static bool finetune(const Round *round, Error *error) {
 }
 
 static bool cut_to_goal(Round round, Error *error) {
-    const Model *dense = round.result->variants[VARIANT_DENSE].model;
     int count = round.run->recipe.rounds;
     for (round.number = 0; round.number < count; round.number++) {
         round.workshop.goal = goal_of_round(&round.run->workshop.goal, round.number, count);
-        if (!sparsify_and_cut(&round, dense, round.number ? round.result->variants[VARIANT_CUT].model : dense, error))
+        if (!sparsify_and_cut(&round, round.number ? round.result->variants[VARIANT_CUT].model : round.dense, error))
             return false;
     }
     round.number = 0;
@@ -185,7 +185,7 @@ static bool cut_within_drop(Round round, Error *error) {
             break;
         Slimming trial = slimming_start();
         round.result = &trial;
-        ok = sparsify_and_cut(&round, dense->model, start, error) && finetune(&round, error);
+        ok = sparsify_and_cut(&round, start, error) && finetune(&round, error);
         double change = trial.variants[VARIANT_PRUNED].scores.map50 - dense->scores.map50;
         passed = ok && -change <= round.run->recipe.most_drop;
         if (ok)
@@ -227,12 +227,13 @@ bool slim(const Run *run, Slimming *slimming, Error *error) {
     Variant *variants = slimming->variants;
     char *cfg = path_join(run->folder, ARCHITECTURE_FILE);
     bool ok = score(&round, run_stage(&round, STAGE_DENSE, run->model, error), VARIANT_DENSE, error) &&
-              keep(run, &variants[VARIANT_DENSE], error) && (round.teacher = variants[VARIANT_DENSE].model) &&
-              (run->recipe.most_drop >= 0 ? cut_within_drop(round, error) : cut_to_goal(round, error)) &&
-              keep(run, &variants[VARIANT_SPARSE], error) && keep(run, &variants[VARIANT_PRUNED], error) &&
-              architecture_write(variants[VARIANT_PRUNED].model, cfg, error) &&
-              variants_time(variants, VARIANT_COUNT, run->workshop.device, run->workshop.precision, error) &&
-              report_write(run, slimming, error);
+              keep(run, &variants[VARIANT_DENSE], error);
+    round.dense = variants[VARIANT_DENSE].model;
+    ok = ok && (run->recipe.most_drop >= 0 ? cut_within_drop(round, error) : cut_to_goal(round, error)) &&
+         keep(run, &variants[VARIANT_SPARSE], error) && keep(run, &variants[VARIANT_PRUNED], error) &&
+         architecture_write(variants[VARIANT_PRUNED].model, cfg, error) &&
+         variants_time(variants, VARIANT_COUNT, run->workshop.device, run->workshop.precision, error) &&
+         report_write(run, slimming, error);
     free(cfg);
     return ok;
 }

@@ -63,7 +63,7 @@ void scores_add_taylor(const Model *model, const float *gradients, float *scores
             float change =
                 model->values[gamma + i] * gradients[gamma + i] + model->values[beta + i] * gradients[beta + i];
             if (isfinite(change * change))
-                scores[gamma + i] += getenv("X_ABS") ? fabsf(change) : change * change;
+                scores[gamma + i] += change * change;
         }
     }
 }

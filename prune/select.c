@@ -55,9 +55,7 @@ static Step try_step(Selection *selection, int index, int count) {
         harm += family->bundles[i].harm;
     // A branch does nothing if either of its ends does nothing.
     if (left == 0)
-        harm = 2 * sqrt(harm * family->branch_harm) * (getenv("X_B") ? atof(getenv("X_B")) : 1);
-    else if (getenv("X_G"))
-        harm *= pow((double)family->count / left, atof(getenv("X_G")));
+        harm = 2 * sqrt(harm * family->branch_harm);
     return (Step){index, count, saving, saving > 0 ? harm / saving : INFINITY};
 }
 

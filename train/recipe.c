@@ -58,6 +58,7 @@ static const Key keys[] = {
     {"loss", "class", NUMBER(class_gain, 0, 1000)},
     {"loss", "anchor_ratio", NUMBER(anchor_ratio, 1.1, 100)},
     {"loss", "balance", OTHER(KEY_BALANCE, balance)},
+    {"distill", "in_slim", INTEGER(slim_distills, 0, 1)},
     {"distill", "box", NUMBER(distill.box, 0, 1000)},
     {"distill", "object", NUMBER(distill.object, 0, 1000)},
     {"distill", "class", NUMBER(distill.classes, 0, 1000)},

@@ -43,7 +43,8 @@ typedef struct {
     float goal_value;
     ScoreKind score;
     int rounds;
-    float most_drop; // of mAP50, in a search for the fastest model; negative for no search
+    int slim_distills; // from its dense model
+    float most_drop;   // of mAP50, in a search for the fastest model; negative for no search
 
     // Stages that go on from a trained model: their shares of slim's epochs, and their factors on `rate`.
     float sparse_share, sparse_rate, finetune_share, finetune_rate;

@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "prune/prune.h"
 #include "prune/scores.h"
-#define X(n, d) (getenv(n) ? atof(getenv(n)) : d)
 
 #include <float.h>
 #include <math.h>
@@ -12,9 +11,7 @@
 
 // Shares of the pushing epochs: channels are chosen during the first, each falls over about the second, and all are due
 // at zero after the third. The rest lets the other channels adapt.
-#define CHOOSING X("X_C", 0.33)
-#define FALLING X("X_P", 0.15)
-#define ARRIVAL X("X_D", 0.55)
+static const double CHOOSING = 0.33, FALLING = 0.15, ARRIVAL = 0.55;
 enum { MOST_SCORED_BATCHES = 32 };
 // Momentum takes a while to build up, and the loss pulls back.
 static const double MARGIN = 1.25;
@@ -138,11 +135,6 @@ bool sparsity_after_batch(Sparsity *sparsity, Engine *engine, Error *error) {
 // A chosen channel is one with a penalty. Its score becomes the least, so that it is chosen again.
 static bool choose_more(Sparsity *sparsity, Engine *engine, Error *error) {
     size_t count = sparsity->model->graph.value_count;
-    if (getenv("X_MAG")) {
-        engine_save(engine, STORE_VALUES, sparsity->model->values, error);
-        free(sparsity->scores);
-        sparsity->scores = scores_of_magnitude(sparsity->model);
-    }
     for (size_t i = 0; i < count; i++)
         sparsity->scores[i] = sparsity->penalty[i] > 0 ? 0 : sparsity->scores[i] + FLT_MIN;
     // A frozen channel cannot be pushed, so it comes last.
@@ -150,8 +142,8 @@ static bool choose_more(Sparsity *sparsity, Engine *engine, Error *error) {
     for (const Parameter *gamma = graph->parameters; gamma != graph->parameters + graph->parameter_count; gamma++)
         for (int i = 0; gamma->role == ROLE_GAMMA && gamma->frozen && i < gamma->shape.channels; i++)
             sparsity->scores[gamma->offset + i] = 1e20f;
-    bool *chosen = prune_select(sparsity->model, sparsity->scores, &sparsity->goal, sparsity->progress,
-                                (int)X("X_M", WIDTH_MULTIPLE), error);
+    bool *chosen =
+        prune_select(sparsity->model, sparsity->scores, &sparsity->goal, sparsity->progress, WIDTH_MULTIPLE, error);
     for (size_t i = 0; chosen && i < count; i++)
         if (chosen[i])
             sparsity->penalty[i] = HOLD;

@@ -1,6 +1,6 @@
 # The CUDA back end is a plug-in, so that the program starts where NVIDIA's libraries are missing.
 # Settings: CUDA=0 (leave it out), CUDA_HOME or NVCC, and CUDA_GENERATIONS (such as 90, for a quicker build).
-CUDA ?= 0
+CUDA ?= 1
 
 CUDA_FOUND :=
 CUDA_ABSENCE := CUDA=0
