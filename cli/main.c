@@ -5,14 +5,14 @@
 
 #include <string.h>
 
-extern const Command command_slim, command_train, command_prune, command_finetune, command_gradcam, command_report, command_ablate,
-    command_eval, command_detect, command_check, command_anchors, command_info, command_bench, command_split,
-    command_augment, command_synth, command_selftest;
+extern const Command command_slim, command_train, command_prune, command_finetune, command_gradcam, command_report,
+    command_ablate, command_eval, command_detect, command_check, command_anchors, command_info, command_bench,
+    command_split, command_augment, command_synth, command_selftest;
 
 static const Command *const commands[] = {
-    &command_slim, &command_train,  &command_prune, &command_finetune, &command_gradcam, &command_report, &command_ablate,
-    &command_eval, &command_detect, &command_check, &command_split,    &command_augment, &command_anchors,
-    &command_info, &command_bench,  &command_synth, &command_selftest,
+    &command_slim,    &command_train, &command_prune,  &command_finetune, &command_gradcam,  &command_report,
+    &command_ablate,  &command_eval,  &command_detect, &command_check,    &command_split,    &command_augment,
+    &command_anchors, &command_info,  &command_bench,  &command_synth,    &command_selftest,
 };
 
 enum { EXIT_USAGE = 2 };

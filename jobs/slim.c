@@ -29,25 +29,20 @@ const char *const slim_outputs[] = {
 static const double SEARCH_STEP = 1.25;
 
 static int stage_epochs(const Recipe *recipe, Stage stage) {
-    int sparse =
-        GREATER((int)(recipe->sparse_share * (float)recipe->epochs), recipe->most_drop < 0 ? recipe->rounds : 1);
-    int finetune =
-        GREATER(LESSER((int)(recipe->finetune_share * (float)recipe->epochs), recipe->epochs - sparse - 1), 1);
+    Recovery recovery = recipe_recovery(recipe);
+    double epochs = recipe->epochs / recovery.length;
+    int sparse = GREATER((int)lrint(recovery.sparse_share * epochs), recipe->most_drop < 0 ? recipe->rounds : 1);
+    sparse = LESSER(sparse, recipe->epochs - 2);
+    int finetune = GREATER(LESSER((int)lrint(recovery.finetune_share * epochs), recipe->epochs - sparse - 1), 1);
     return stage == STAGE_SPARSE ? sparse : stage == STAGE_FINETUNE ? finetune : recipe->epochs - sparse - finetune;
-}
-
-// A deep cut leaves more to learn again, and recovers better at a higher rate: up to twice the usual, at half the cost.
-static float rate_boost(const Recipe *recipe) {
-    Goal goal = {.kind = recipe->goal, .value = recipe->goal_value};
-    double removed = recipe->most_drop < 0 ? 1 - goal_share(&goal) : 1 - 1 / SEARCH_STEP;
-    return removed < 0.15 ? 1 : (float)fmin(1 + (removed - 0.15) / 0.35, 2);
 }
 
 static Recipe stage_recipe(const Recipe *whole, Stage stage, int round) {
     Recipe recipe = *whole;
     if (stage != STAGE_DENSE) {
-        recipe = recipe_continued(whole, rate_boost(whole) *
-                                             (stage == STAGE_SPARSE ? whole->sparse_rate : whole->finetune_rate));
+        Recovery recovery = recipe_recovery(whole);
+        recipe =
+            recipe_continued(whole, (float)(stage == STAGE_SPARSE ? recovery.sparse_rate : recovery.finetune_rate));
         recipe.freeze[0] = 0; // any layer may lose channels, and must be able to make up for it
         recipe.seed ^= (2 * round + (int)stage) << 24; // or each stage would see the first one's batches again
     }

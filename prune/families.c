@@ -78,8 +78,9 @@ static void rank_bundles(Families *families, const Model *model, const float *sc
         if (channels->groups[first] != first || channels->pinned[first])
             continue;
         Bundle bundle = {.first = first};
-        float largest = 0, gamma_count = 0;
-        FOR_MEMBERS(member, families, &bundle) {
+        float largest = 0;
+        int gamma_count = 0;
+        FOR_MEMBERS (member, families, &bundle) {
             bundle.family = random_stream(bundle.family, families->tensors[member]).state;
             if (channels->gammas[member] != NONE) {
                 largest = fmaxf(largest, scores[channels->gammas[member]]);
@@ -88,7 +89,7 @@ static void rank_bundles(Families *families, const Model *model, const float *sc
         }
         if (!gamma_count && !weights)
             weights = weigh_by_lengths(model, channels);
-        bundle.harm = gamma_count ? largest * gamma_count : usual * weights[first];
+        bundle.harm = gamma_count ? largest * (float)gamma_count : usual * weights[first];
         APPEND(families->bundles, families->bundle_count, bundle);
     }
     free(weights);
@@ -113,8 +114,8 @@ static Family start_family(const Families *families, const Graph *graph, const f
     for (int index = 0; index < graph->node_count; index++) {
         const Node *node = &graph->nodes[index];
         bool touched = family.branch && index >= family.branch->first && index < family.branch->add;
-        FOR_MEMBERS(member, families, first)
-        touched |= node_reads(node, families->tensors[member]) || node_writes(node, families->tensors[member]);
+        FOR_MEMBERS (member, families, first)
+            touched |= node_reads(node, families->tensors[member]) || node_writes(node, families->tensors[member]);
         if (touched)
             APPEND(family.nodes, family.node_count, index);
     }
@@ -129,7 +130,7 @@ Families families_find(const Model *model, const float *scores) {
     families.branches = branches_find(graph, &families.branch_count);
     link_members(&families, graph);
     rank_bundles(&families, model, scores);
-    for (int i = 0; i < families.bundle_count; i++) {
+    for (int i = 0; families.bundles && i < families.bundle_count; i++) {
         if (i == 0 || families.bundles[i].family != families.bundles[i - 1].family)
             APPEND(families.all, families.count, start_family(&families, graph, scores, &families.bundles[i]));
         families.all[families.count - 1].count++;

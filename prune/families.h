@@ -28,8 +28,10 @@ typedef struct {
     int branch_count, bundle_count, count;
 } Families;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name
 #define FOR_MEMBERS(member, families, bundle)                                                                          \
     for (int member = (bundle)->first; member != NONE; member = (families)->next_members[member])
+// NOLINTEND(bugprone-macro-parentheses)
 
 Families families_find(const Model *model, const float *scores);
 void families_free(Families *families);

@@ -24,7 +24,7 @@ typedef struct {
 bool goal_check(const Goal *goal, Error *error);
 
 // A node's cost if each tensor had `widths[tensor]` channels, and a whole graph's as it is.
-double goal_node_cost(const Goal *goal, const Graph *graph, int node, const int *widths);
+double goal_node_cost(const Goal *goal, const Graph *graph, int index, const int *widths);
 double goal_cost(const Goal *goal, const Graph *graph);
 
 // The share of the reference cost that may stay.

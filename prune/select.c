@@ -32,8 +32,8 @@ static double family_cost(const Selection *selection, const Family *family) {
 static double take(Selection *selection, int index, int count) {
     const Family *family = &selection->families.all[index];
     double before = family_cost(selection, family);
-    FOR_MEMBERS(member, &selection->families, family->bundles)
-    selection->widths[selection->families.tensors[member]] -= count;
+    FOR_MEMBERS (member, &selection->families, family->bundles)
+        selection->widths[selection->families.tensors[member]] -= count;
     if (family->branch && selection->taken[index] + GREATER(count, 0) == family->count)
         for (int node = family->branch->first; node < family->branch->add; node++)
             selection->widths[selection->graph->nodes[node].outputs[0]] -= count > 0 ? GONE : -GONE;
@@ -94,7 +94,7 @@ static void save(Selection *selection, double wanted, int multiple, double slack
 static void flag_bundle(const Families *families, const Bundle *bundle, bool *selected) {
     const Channels *channels = &families->channels;
     bool flagged = false;
-    FOR_MEMBERS(member, families, bundle) {
+    FOR_MEMBERS (member, families, bundle) {
         flagged |= channels->gammas[member] != NONE;
         if (channels->gammas[member] != NONE)
             selected[channels->gammas[member]] = true;

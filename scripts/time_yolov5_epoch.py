@@ -30,6 +30,8 @@ def main() -> None:
     for module, names in DOWNLOADERS.items():
         for name in names:
             setattr(importlib.import_module(f"yolov5.{module}"), name, MagicMock(return_value=None))
+    numpy = importlib.import_module("numpy")
+    vars(numpy).setdefault("trapz", vars(numpy).get("trapezoid"))  # the package uses the name that NumPy 2.4 dropped
     trainer = importlib.import_module("yolov5.train")
 
     starts: list[float] = []

@@ -5,6 +5,7 @@
 #include "nn/graph/cfg.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -121,6 +122,7 @@ Recipe recipe_defaults(void) {
         .goal = GOAL_RATIO,
         .goal_value = 0.1f,
         .rounds = 1,
+        .slim_distills = 1,
         .most_drop = -1,
         .sparse_share = 0.25f,
         .sparse_rate = 0.5f,
@@ -291,6 +293,19 @@ Recipe recipe_continued(const Recipe *recipe, float rate_factor) {
     continued.warmup_bias_rate = 0;
     continued.sparsity_start = 0;
     return continued;
+}
+
+// A deep cut leaves more to learn again, and recovers better over more epochs at a higher rate. The factors were chosen
+// for a cut to half of the cost.
+Recovery recipe_recovery(const Recipe *recipe) {
+    Goal goal = {.kind = recipe->goal, .value = recipe->goal_value};
+    double depth = recipe->most_drop >= 0 ? 0 : fmin(fmax((0.85 - goal_share(&goal)) / 0.35, 0), 1);
+    double longer_sparse = 2 * depth * recipe->sparse_share, longer_finetune = depth / 2 * recipe->finetune_share;
+    return (Recovery){.sparse_share = recipe->sparse_share + longer_sparse,
+                      .finetune_share = recipe->finetune_share + longer_finetune,
+                      .length = 1 + longer_sparse + longer_finetune,
+                      .sparse_rate = recipe->sparse_rate * (1 + 2 * depth),
+                      .finetune_rate = recipe->finetune_rate * (1 + 5 * depth / 3)};
 }
 
 LossSettings recipe_loss(const Recipe *recipe, const Heads *heads, int size) {

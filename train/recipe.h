@@ -74,4 +74,12 @@ bool recipe_set_freeze(Recipe *recipe, const char *text, Error *error);
 // For going on from a model that is already trained on this data: a lower rate and a short warm-up.
 Recipe recipe_continued(const Recipe *recipe, float rate_factor);
 
+// The stages after the dense one, for the recipe's goal. Shares are of the epochs that a shallow cut would take, and
+// `length` is all three stages' sum.
+typedef struct {
+    double sparse_share, finetune_share, length, sparse_rate, finetune_rate;
+} Recovery;
+
+Recovery recipe_recovery(const Recipe *recipe);
+
 LossSettings recipe_loss(const Recipe *recipe, const Heads *heads, int size);

@@ -248,9 +248,10 @@ static bool settle_recipe(Run *run, const RunRequest *request, Error *error) {
         return false;
     if (recipe->anchors == ANCHORS_BY_CLASSES)
         recipe->anchors = run->has_new_classes ? ANCHORS_AUTO : ANCHORS_KEEP;
+    double stretch = request->prunes ? recipe_recovery(recipe).length : 1;
     int suited = run_epochs_for(run->workshop.training.count, request->weights != NULL);
     if (recipe->epochs == 0)
-        recipe->epochs = request->resume ? recorded.epochs : (int)lrint(request->epoch_share * suited);
+        recipe->epochs = request->resume ? recorded.epochs : (int)lrint(request->epoch_share * stretch * suited);
     if (recipe->size == 0)
         recipe->size = run->model->size;
     run->model->size = recipe->size;
@@ -281,9 +282,10 @@ static bool settle_goal(Run *run, const RunRequest *request, Error *error) {
 
 static bool check_recipe(Run *run, const RunRequest *request, Error *error) {
     const Recipe *recipe = &run->recipe;
+    const Model *teacher = request->prunes && recipe->slim_distills ? run->model : run->teacher;
     int images;
     if (!model_check_size(run->model, recipe->size, error) || !freeze_layers(run->model, recipe->freeze, error) ||
-        !stepper_plan(run->workshop.device, run->workshop.precision, run->model, run->teacher, recipe, &images, error))
+        !stepper_plan(run->workshop.device, run->workshop.precision, run->model, teacher, recipe, &images, error))
         return false;
     return (recipe->sparsity != SPARSITY_AUTO && !request->prunes) || settle_goal(run, request, error);
 }

@@ -23,7 +23,7 @@ typedef struct {
     int save_spacing;
     Subset training, validation;
     const Model *teacher; // to distil from, or NULL; borrowed
-    Goal goal; // that sparsity steers towards
+    Goal goal;            // that sparsity steers towards
 } Workshop;
 
 EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size);
