@@ -248,7 +248,7 @@ static double distillation_loss(Probe *probe) {
 static void distillation(void **state) {
     (void)state;
     static const Case entries[] = {{"", {2, 32, 64, 2}, {.level = 1}, .options = PADDED | LOSS_SCALED},
-                                   {"", {2, 64, 32, 3}, {.level = 2}, .options = SPARSE}};
+                                   {"", {2, 128, 96, 3}, {.level = 2}, .options = SPARSE}};
     for (int i = 0; i < COUNT_OF(entries); i++) {
         Probe probe = probe_of(OP_DISTILL, prepare_distill, entries[i], 0);
         Call *call = &probe.trial.call;
