@@ -99,7 +99,8 @@ class Setting:
 
     def run(self, program: str, *arguments: object) -> list[Any]:
         """The lines of JSON that one of our programs prints."""
-        done = subprocess.run([self.build / program, *map(str, arguments)], capture_output=True, text=True)
+        words = [str(word.resolve() if isinstance(word, Path) else word) for word in (self.build / program, *arguments)]
+        done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{program} {arguments[0]} failed with status {done.returncode}:\n{done.stderr}")
         return [json.loads(line) for line in done.stdout.splitlines()]

@@ -95,8 +95,13 @@ static bool dump_training(Probe *probe, const Recipe *recipe, Error *error) {
            dump_store(probe, STORE_AVERAGE, "average.safetensors", error);
 }
 
+// The script starts the probe in the repository's root.
+#define REFERENCE_RECIPE "cfg/reference.cfg"
+
 static bool run(Probe *probe, Device *device, bool train, Error *error) {
     Recipe recipe = recipe_defaults();
+    if (!recipe_read(&recipe, REFERENCE_RECIPE, error))
+        return false;
     recipe.batch = probe->plan.batch;
     recipe.epochs = probe->plan.epochs;
     EngineOptions options = {.purpose = train ? PURPOSE_TRAIN : PURPOSE_HEADS,
