@@ -40,8 +40,9 @@ bool meter_due(Meter *meter) {
 
 void meter_show(const Meter *meter, int epoch, int done, double loss) {
     double epochs_done = epoch + (double)done / meter->batches;
-    log_progress(epochs_done / meter->epochs, "%s %d/%d  %.0f images/s  %s left  loss %.4f", meter->stage, epoch + 1,
-                 meter->epochs, speed(meter, done), time_left(meter, epochs_done).text, loss);
+    log_progress(epochs_done / meter->epochs, "%s %d/%d  step %d/%d  %.0f images/s  %s left  loss %.4f", meter->stage,
+                 epoch + 1, meter->epochs, done, meter->batches, speed(meter, done), time_left(meter, epochs_done).text,
+                 loss);
 }
 
 void meter_end_steps(Meter *meter) {
