@@ -1,6 +1,7 @@
 // The number type of formulas that compile for scalars (C and CUDA) and for CPU vectors. A vector header defines
 // REAL_IS_VECTOR and the same names before any formula is included.
 #pragma once
+#include <stdbool.h>
 
 #ifdef __CUDACC__
 #define FORMULA static __host__ __device__ __forceinline__
@@ -39,5 +40,11 @@ FORMULA Real real_sigmoid(Real x) {
 #else
     return 1.0f / (1.0f + expf(-x));
 #endif
+}
+
+// Only vectors have a cheaper form.
+FORMULA Real real_sigmoid_as(Real x, bool roughly) {
+    (void)roughly;
+    return real_sigmoid(x);
 }
 #endif

@@ -92,8 +92,8 @@ FORMULA Real real_sqrt(Real x) {
 #endif
 }
 
-// 2 to the power of x, within 2e-7 of it; it may saturate beyond 2^-125 and 2^125.
-FORMULA Real real_exp2(Real x) {
+// 2 to the power of x, within 2e-7 of it, or roughly within 8e-5; it may saturate beyond 2^-125 and 2^125.
+FORMULA Real real_exp2(Real x, bool roughly) {
 #if LANES == 16
     Real part = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 #else
@@ -106,6 +106,8 @@ FORMULA Real real_exp2(Real x) {
     power = power * part + 2.4016445e-1f;
     power = power * part + 6.9315131e-1f;
     power = power * part + 1.0f;
+    if (roughly)
+        power = ((7.802466e-2f * part + 2.2606759e-1f) * part + 6.9583303e-1f) * part + 9.9992531e-1f;
 #if LANES == 16
     return _mm512_scalef_ps(power, x);
 #else
@@ -113,8 +115,17 @@ FORMULA Real real_exp2(Real x) {
 #endif
 }
 
+FORMULA Real real_sigmoid_as(Real x, bool roughly) {
+    Real divisor = 1.0f + real_exp2(x * -1.44269504f, roughly);
+#if LANES == 16
+    if (roughly)
+        return _mm512_rcp14_ps(divisor);
+#endif
+    return 1.0f / divisor;
+}
+
 FORMULA Real real_sigmoid(Real x) {
-    return 1.0f / (1.0f + real_exp2(x * -1.44269504f));
+    return real_sigmoid_as(x, false);
 }
 
 FORMULA float real_sum(Real x) {
