@@ -105,7 +105,7 @@ FORMULA void sweep_group(Pass pass, Type type, Activation activation, int rows, 
         x[row] = real_load(type, cursor_next(&column->x), 0, column->count);
     UNROLLED (row, rows) {
         Real centred = x[row] - terms[CENTRE], z = centred * terms[SCALE] + terms[SHIFT];
-        Real summand = pass == MOMENTS ? centred : other[row] * activation_slope_as(activation, z, type == TYPE_BF16);
+        Real summand = pass == MOMENTS ? centred : other[row] * activation_slope(activation, z);
         column->sums[0] += summand;
         column->sums[1] += summand * centred;
         result[row] = pass == APPLY      ? activate_as(activation, z, type == TYPE_BF16) + other[row]
