@@ -58,6 +58,9 @@ Model *model_copy(const Model *model) {
                     .class_names = copy_names(model->class_names, model->graph.heads.class_count),
                     .size = model->size,
                     .split = model->split ? text_copy(model->split) : NULL};
+    for (int i = 0; model->spreads && i < model->graph.node_count; i++)
+        if (model->spreads[i])
+            model_set_spreads(copy, i, model->spreads[i]);
     return copy;
 }
 
@@ -66,12 +69,41 @@ void model_free(Model *model) {
         return;
     for (int i = 0; model->class_names && i < model->graph.heads.class_count; i++)
         free(model->class_names[i]);
+    model_drop_spreads(model);
     graph_free(&model->graph);
     free(model->class_names);
     free(model->cfg);
     free(model->values);
     free(model->split);
     free(model);
+}
+
+int model_spread_count(const Model *model, int index) {
+    return model->graph.parameters[model->graph.nodes[index].parameters[CONV_WEIGHT]].shape.channels;
+}
+
+void model_set_spreads(Model *model, int index, const Spread *spreads) {
+    if (!model->spreads)
+        model->spreads = NEW(Spread *, model->graph.node_count);
+    Spread *old = model->spreads[index];
+    model->spreads[index] = spreads ? duplicate(spreads, model_spread_count(model, index), sizeof *spreads) : NULL;
+    free(old);
+    if (!model_int8_count(model))
+        model_drop_spreads(model);
+}
+
+void model_drop_spreads(Model *model) {
+    for (int i = 0; model->spreads && i < model->graph.node_count; i++)
+        free(model->spreads[i]);
+    free(model->spreads);
+    model->spreads = NULL;
+}
+
+int model_int8_count(const Model *model) {
+    int count = 0;
+    for (int i = 0; model->spreads && i < model->graph.node_count; i++)
+        count += model->spreads[i] != NULL;
+    return count;
 }
 
 static void initialize_conv(Model *model, const Node *node, uint64_t seed) {

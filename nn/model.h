@@ -3,6 +3,11 @@
 #include "nn/graph/cfg.h"
 #include "nn/graph/graph.h"
 
+// Of one channel's values on the calibration images; low <= 0 <= high.
+typedef struct {
+    float low, high, mean;
+} Spread;
+
 typedef struct {
     char *cfg;     // self-contained text that builds `graph`, pruned widths included
     Graph graph;   // its `heads` hold the class count and the anchors in use, which may differ from the cfg's
@@ -10,6 +15,9 @@ typedef struct {
     char **class_names;
     int size;    // the input's long side
     char *split; // the record of a split that training made (see data/split.h), or NULL
+    // NULL for a float model. Else one entry for each node of `graph`: NULL, or, for a convolution that runs in int8,
+    // one Spread for each channel of its first input.
+    Spread **spreads;
 } Model;
 
 // cfg_read, with `width` in place of the cfg's width_multiple unless it is 0.
@@ -22,6 +30,16 @@ bool model_check_cfg(const char *path, double width, Error *error);
 Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *error);
 Model *model_copy(const Model *model);
 void model_free(Model *model);
+
+static inline bool node_may_be_int8(const Node *node) {
+    return node->kind == OP_CONV && !node->attributes.deformable;
+}
+
+int model_spread_count(const Model *model, int index); // the input channels of such a node
+// Keeps a copy of `spreads` for that node. NULL returns it to floating point, and after the last one the model too.
+void model_set_spreads(Model *model, int index, const Spread *spreads);
+void model_drop_spreads(Model *model);
+int model_int8_count(const Model *model); // of convolutions
 
 // Seeded starting values, as in YOLOv5. A parameter's depend only on the seed and its name.
 // The offsets of deformable convolutions start at zero.

@@ -6,6 +6,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/small_model.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -137,6 +138,33 @@ static void a_checkpoint_is_also_a_model(void **state) {
 }
 
 // Each of these files has a right checksum.
+static void spreads_come_back_and_are_checked(void **state) {
+    (void)state;
+    const char *path = scratch_path("int8.safetensors");
+    Model *model = sample_model();
+    int stem = 0;
+    while (!node_may_be_int8(&model->graph.nodes[stem]))
+        stem++;
+    Spread spreads[] = {{0, 1, 0.5F}, {-0.25F, 7, 2}, {0, 0, 0}};
+    model_set_spreads(model, stem, spreads);
+    Model *copy = model_copy(model);
+    assert_true(model_write(copy, path, &error));
+    Model *back = model_read(path, &error);
+    assert_int_equal(model_int8_count(back), 1);
+    assert_memory_equal(back->spreads[stem], spreads, sizeof spreads);
+    model_set_spreads(back, stem, NULL);
+    assert_null(back->spreads);
+    const Spread unsound[] = {{1, 2, 1}, {-2, -1, -1}, {0, INFINITY, 0}, {NAN, 1, 0}, {0, 1, NAN}};
+    for (int i = 0; i < COUNT_OF(unsound); i++) {
+        model->spreads[stem][2] = unsound[i];
+        assert_true(model_write(model, path, &error));
+        assert_refused(path, "row 2 of the tensor int8/stem.conv.weight");
+    }
+    model_free(back);
+    model_free(copy);
+    model_free(model);
+}
+
 static void wrong_metadata_is_named(void **state) {
     (void)state;
     static const char *const cases[][3] = {
@@ -187,13 +215,10 @@ static void a_failed_write_leaves_the_old_file(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_model_comes_back_whole),
-        cmocka_unit_test(the_layout_is_that_of_safetensors),
-        cmocka_unit_test(any_changed_byte_is_caught),
-        cmocka_unit_test(a_checkpoint_is_also_a_model),
-        cmocka_unit_test(wrong_metadata_is_named),
-        cmocka_unit_test(other_files_are_refused_by_kind),
-        cmocka_unit_test(a_failed_write_leaves_the_old_file),
+        cmocka_unit_test(a_model_comes_back_whole),          cmocka_unit_test(the_layout_is_that_of_safetensors),
+        cmocka_unit_test(any_changed_byte_is_caught),        cmocka_unit_test(a_checkpoint_is_also_a_model),
+        cmocka_unit_test(spreads_come_back_and_are_checked), cmocka_unit_test(wrong_metadata_is_named),
+        cmocka_unit_test(other_files_are_refused_by_kind),   cmocka_unit_test(a_failed_write_leaves_the_old_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -62,6 +62,7 @@ struct Device {
     int inference_batch;     // images at a time, where latency does not matter
     int weight_gradient_lag; // later calls beside which a weight gradient may still be reading its inputs
     bool conv_activates;     // whether OP_CONV takes an activation
+    bool takes_integers;     // whether it runs the convolutions that have a model's `spreads` in int8
     bool (*supports)(const Device *device, Type precision);
     bool (*takes_row_stride)(OpKind kind); // for all its tensors
     size_t (*free_bytes)(Device *device);

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
 #define FORMAT "espalier"
@@ -31,6 +32,17 @@ static Stored stored_as(const Parameter *parameter, int buffer) {
         snprintf(stored.name, sizeof stored.name, "%s", parameter->name);
     else
         snprintf(stored.name, sizeof stored.name, "checkpoint%d/%s", buffer, parameter->name);
+    return stored;
+}
+
+enum { SPREAD_FIELDS = 3 };
+_Static_assert(sizeof(Spread) == SPREAD_FIELDS * sizeof(float), "spreads are stored as rows of floats");
+
+static Stored spreads_stored_as(const Model *model, int index) {
+    const Graph *graph = &model->graph;
+    Stored stored = {.sides = {model_spread_count(model, index), SPREAD_FIELDS}, .rank = 2};
+    snprintf(stored.name, sizeof stored.name, "int8/%s",
+             graph->parameters[graph->nodes[index].parameters[CONV_WEIGHT]].name);
     return stored;
 }
 
@@ -82,6 +94,11 @@ static bool collect(const Model *model, const Extras *extras, SafetensorsWriter 
             safetensors_add(writer, stored.name, stored.sides, stored.rank, values + parameter->offset);
         }
     }
+    for (int i = 0; model->spreads && i < model->graph.node_count; i++)
+        if (model->spreads[i]) {
+            Stored stored = spreads_stored_as(model, i);
+            safetensors_add(writer, stored.name, stored.sides, stored.rank, (const float *)model->spreads[i]);
+        }
     return true;
 }
 
@@ -179,6 +196,26 @@ static bool read_buffer(const Safetensors *file, const Graph *graph, int buffer,
     return true;
 }
 
+static bool spread_is_sound(Spread spread) {
+    return spread.low <= 0 && spread.high >= 0 && isfinite(spread.high - spread.low) && isfinite(spread.mean);
+}
+
+static bool read_spreads(const Safetensors *file, Model *model, int index, Error *error) {
+    Stored stored = spreads_stored_as(model, index);
+    if (!safetensors_has(file, stored.name))
+        return true;
+    Spread *spreads = NEW(Spread, stored.sides[0]);
+    bool ok = safetensors_read(file, stored.name, stored.sides, stored.rank, (float *)spreads, error);
+    for (int i = 0; ok && i < stored.sides[0]; i++)
+        ok = spread_is_sound(spreads[i]) ||
+             FAIL(error, "%s: row %d of the tensor %s is not a finite range around zero; quantize the model again",
+                  file->path, i, stored.name);
+    if (ok)
+        model_set_spreads(model, index, spreads);
+    free(spreads);
+    return ok;
+}
+
 static bool read_extras(const Safetensors *file, const Graph *graph, Extras *extras, Error *error) {
     if (!safetensors_metadata(file, "checkpoint_buffers"))
         return FAIL(error, "%s: is a model, not a checkpoint: it holds no training state", file->path);
@@ -201,6 +238,9 @@ static bool fill(const Safetensors *file, Model *model, Extras *extras, Error *e
         return false;
     if (!model_check_size(model, model->size, error))
         return bad_metadata(file, "input_size", error);
+    for (int i = 0; i < model->graph.node_count; i++)
+        if (node_may_be_int8(&model->graph.nodes[i]) && !read_spreads(file, model, i, error))
+            return false;
     return read_anchors(file, &model->graph.heads, error) &&
            read_buffer(file, &model->graph, MODEL_BUFFER, model->values, error) &&
            (!extras || read_extras(file, &model->graph, extras, error));

@@ -134,6 +134,10 @@ bool safetensors_verify(const Safetensors *file, Error *error) {
                 file->path);
 }
 
+bool safetensors_has(const Safetensors *file, const char *name) {
+    return json_object_get(file->header, name) != NULL;
+}
+
 bool safetensors_read(const Safetensors *file, const char *name, const int *sides, int rank, float *values,
                       Error *error) {
     json_t *tensor = json_object_get(file->header, name);

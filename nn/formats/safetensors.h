@@ -36,6 +36,7 @@ void safetensors_close(Safetensors *file);
 const char *safetensors_metadata(const Safetensors *file, const char *key); // NULL if absent
 bool safetensors_verify(const Safetensors *file, Error *error);             // the length and the checksum
 
+bool safetensors_has(const Safetensors *file, const char *name);
 // Fails unless the tensor is there with exactly these sides.
 bool safetensors_read(const Safetensors *file, const char *name, const int *sides, int rank, float *values,
                       Error *error);
