@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "infer/detector.h"
 #include "nn/ops/op.h"
+#include "prune/stopwatch.h"
 #include "train/schedule.h"
 
 #include <math.h>
@@ -34,16 +35,6 @@ static Target random_target(Random *random, int size, int class_count, int image
     return (Target){box, random_below(random, class_count), image};
 }
 
-static bool write_noise(const Bench *bench, Random *random, Error *error) {
-    size_t size = (size_t)bench->options->batch * bench->options->size * bench->options->size * 3;
-    uint8_t *pixels = NEW(uint8_t, size);
-    for (size_t i = 0; i < size; i++)
-        pixels[i] = (uint8_t)random_bits(random);
-    bool ok = engine_write_pixels(bench->engine, pixels, error);
-    free(pixels);
-    return ok;
-}
-
 static bool prepare(Bench *bench, const Model *model, Error *error) {
     const BenchOptions *options = bench->options;
     bench->recipe = recipe_defaults();
@@ -58,7 +49,7 @@ static bool prepare(Bench *bench, const Model *model, Error *error) {
                             .detect = detector_defaults(options->size, options->precision).settings,
                             .loss = recipe_loss(&bench->recipe, &model->graph.heads, options->size),
                             .optimizer = bench->recipe.optimizer,
-                            .most_targets = options->batch * LABELS_PER_IMAGE};
+                            .most_targets = options->train ? options->batch * LABELS_PER_IMAGE : 0};
     if (!engine_measure(bench->device, model, &engine, &bench->planned_bytes, error))
         return false;
     bench->engine = engine_create(bench->device, model, &engine, error);
@@ -70,7 +61,7 @@ static bool prepare(Bench *bench, const Model *model, Error *error) {
         bench->targets[i] = random_target(&random, options->size, model->graph.heads.class_count, i / LABELS_PER_IMAGE);
     bench->detections = NEW(Detection, (size_t)options->batch * engine.detect.most_detections);
     bench->counts = NEW(int, options->batch);
-    return write_noise(bench, &random, error);
+    return stopwatch_write_noise(bench->engine, error);
 }
 
 // `call_seconds` is NULL unless each call is to be timed.
@@ -86,16 +77,6 @@ static bool step(Bench *bench, double *call_seconds, Error *error) {
     return (call_seconds ? engine_profile(engine, call_seconds, error) : engine_run(engine, error)) &&
            (bench->options->train || engine_read_detections(engine, bench->detections, bench->counts, error)) &&
            bench->device->wait(bench->device, error);
-}
-
-static int compare_seconds(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-// Sorts the values.
-static double median_of(double *values, int count) {
-    qsort(values, count, sizeof *values, compare_seconds);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 static bool time_steps(Bench *bench, double *seconds, int count, Error *error) {
@@ -126,7 +107,7 @@ static bool measure(Bench *bench, BenchResult *result, Error *error) {
     result->steps = bench->options->steps ? bench->options->steps : (int)fitting;
     double *seconds = NEW(double, result->steps);
     bool ok = time_steps(bench, seconds, result->steps, error);
-    result->median = median_of(seconds, result->steps);
+    result->median = stopwatch_quantile(seconds, result->steps, 0.5);
     result->fastest = seconds[0];
     result->slowest = seconds[result->steps - 1];
     result->images_per_second = bench->options->batch / result->median;
@@ -138,11 +119,25 @@ static bool measure(Bench *bench, BenchResult *result, Error *error) {
     return ok && check_steps(bench, error);
 }
 
-static Timing timing_of(const Graph *graph, const Node *node, double seconds) {
+static bool is_convolution(const Node *node) {
+    return node->kind == OP_CONV || node->kind == OP_CONV_INPUT_GRADIENT || node->kind == OP_CONV_WEIGHT_GRADIENT;
+}
+
+// Only dense convolutions multiply in their input's own type, and only where the device has instructions for it.
+static double arithmetic_peak(const Graph *graph, const Node *node, const Peaks *peaks) {
+    Type type = is_convolution(node) ? INPUT(graph, node, 0)->type : TYPE_F32;
+    return fmax(peaks->f32, type == TYPE_U8 ? peaks->int8 : type == TYPE_BF16 ? peaks->bf16 : 0);
+}
+
+static Timing timing_of(const Graph *graph, const Node *node, double seconds, const Peaks *peaks) {
     Timing timing = {.kind = node->kind, .calls = 1, .seconds = seconds, .cost = node_cost(graph, node)};
     snprintf(timing.name, sizeof timing.name, "%s", node->name);
+    if (peaks->bytes > 0) {
+        timing.arithmetic_seconds = timing.cost.flops / arithmetic_peak(graph, node, peaks);
+        timing.floor_seconds = fmax(timing.arithmetic_seconds, timing.cost.bytes / peaks->bytes);
+    }
     Shape shape = INPUT(graph, node, 0)->shape;
-    if (node->kind == OP_CONV || node->kind == OP_CONV_INPUT_GRADIENT || node->kind == OP_CONV_WEIGHT_GRADIENT) {
+    if (is_convolution(node)) {
         Shape weight = PARAMETER(graph, node, CONV_WEIGHT)->shape;
         shape = node->kind == OP_CONV ? OUTPUT(graph, node, 0)->shape : shape;
         snprintf(timing.shape, sizeof timing.shape, "%dx%dx%d from %d, %dx%d/%d", shape.height, shape.width,
@@ -154,19 +149,26 @@ static Timing timing_of(const Graph *graph, const Node *node, double seconds) {
 }
 
 static int slowest_first(const void *a, const void *b) {
-    return compare_seconds(&((const Timing *)b)->seconds, &((const Timing *)a)->seconds);
+    double first = ((const Timing *)a)->seconds, second = ((const Timing *)b)->seconds;
+    return (first < second) - (first > second);
+}
+
+static void add_timing(Timing *sum, const Timing *part) {
+    sum->calls += part->calls;
+    sum->seconds += part->seconds;
+    sum->arithmetic_seconds += part->arithmetic_seconds;
+    sum->floor_seconds += part->floor_seconds;
+    sum->cost.flops += part->cost.flops;
+    sum->cost.bytes += part->cost.bytes;
 }
 
 static void sum_by_kind(BenchResult *result) {
     for (int kind = 0; kind < OP_KIND_COUNT; kind++) {
         Timing sum = {.kind = (OpKind)kind};
         for (const Timing *call = result->calls; call < result->calls + result->call_count; call++)
-            if (call->kind == sum.kind) {
-                sum.calls++;
-                sum.seconds += call->seconds;
-                sum.cost.flops += call->cost.flops;
-                sum.cost.bytes += call->cost.bytes;
-            }
+            if (call->kind == sum.kind)
+                add_timing(&sum, call);
+        add_timing(&result->total, &sum);
         if (sum.calls)
             APPEND(result->kinds, result->kind_count, sum);
     }
@@ -182,10 +184,12 @@ static bool profile(Bench *bench, BenchResult *result, Error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < steps; i++)
         ok = step(bench, seconds + i * nodes, error);
+    ok = ok && (!bench->device->measure_peaks || bench->device->measure_peaks(bench->device, &result->peaks, error));
     for (size_t node = 0; node < nodes; node++) {
         for (size_t i = 0; i < steps; i++)
             own[i] = seconds[i * nodes + node];
-        APPEND(result->calls, result->call_count, timing_of(graph, &graph->nodes[node], median_of(own, (int)steps)));
+        double median = stopwatch_quantile(own, (int)steps, 0.5);
+        APPEND(result->calls, result->call_count, timing_of(graph, &graph->nodes[node], median, &result->peaks));
     }
     sum_by_kind(result);
     free(seconds);

@@ -17,6 +17,8 @@ typedef struct {
     OpKind kind;
     int calls;
     double seconds;
+    double arithmetic_seconds,
+        floor_seconds; // at the device's peaks: the FLOPs alone, and the slower of FLOPs and bytes
     Cost cost;
 } Timing;
 
@@ -28,6 +30,8 @@ typedef struct {
     double planned_memory_mb;        // the arena and the stores, on the device
     Timing *calls, *kinds;           // with `profile`: in running order, and slowest first
     int call_count, kind_count;
+    Timing total; // of all calls
+    Peaks peaks;  // with `profile`, if the device measures them; otherwise zeros
 } BenchResult;
 
 bool bench_run(Device *device, const Model *model, const BenchOptions *options, BenchResult *result, Error *error);

@@ -5,8 +5,22 @@
 #include "base/random.h"
 #include "infer/detector.h"
 
+#include <math.h>
+
 enum { RUNS_A_TURN = 5, LEAST_TURNS = 3, MOST_TURNS = 40, MOST_DETECTIONS = 300 };
 static const double SECONDS_A_MODEL = 0.4;
+
+bool stopwatch_write_noise(Engine *engine, Error *error) {
+    const Graph *graph = engine_graph(engine);
+    size_t size = shape_count(graph->tensors[graph->input].shape);
+    uint8_t *pixels = NEW(uint8_t, size);
+    Random random = random_stream(0, 0);
+    for (size_t i = 0; i < size; i++)
+        pixels[i] = (uint8_t)random_bits(&random);
+    bool ok = engine_write_pixels(engine, pixels, error);
+    free(pixels);
+    return ok;
+}
 
 Engine *stopwatch_open(Device *device, Type precision, const Model *model, Error *error) {
     EngineOptions options = {.purpose = PURPOSE_DETECT,
@@ -19,17 +33,10 @@ Engine *stopwatch_open(Device *device, Type precision, const Model *model, Error
     options.detect.confidence = 1;
     options.detect.most_detections = MOST_DETECTIONS;
     Engine *engine = engine_create(device, model, &options, error);
-    size_t size = (size_t)3 * model->size * model->size;
-    uint8_t *pixels = NEW(uint8_t, size);
-    Random random = random_stream(0, 0);
-    for (size_t i = 0; i < size; i++)
-        pixels[i] = (uint8_t)random_bits(&random);
-    if (engine && !engine_write_pixels(engine, pixels, error)) {
-        engine_free(engine);
-        engine = NULL;
-    }
-    free(pixels);
-    return engine;
+    if (engine && stopwatch_write_noise(engine, error))
+        return engine;
+    engine_free(engine);
+    return NULL;
 }
 
 bool stopwatch_time(Engine *engine, double *milliseconds, Error *error) {
@@ -43,6 +50,12 @@ bool stopwatch_time(Engine *engine, double *milliseconds, Error *error) {
 
 static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double stopwatch_quantile(double *times, int count, double share) {
+    qsort(times, count, sizeof *times, compare_times);
+    double place = share * GREATER(count - 1, 0);
+    return (times[(int)floor(place)] + times[(int)ceil(place)]) / 2;
 }
 
 bool stopwatch_compare(Device *device, Type precision, const Model *const *models, int count, double *milliseconds,
@@ -64,8 +77,7 @@ bool stopwatch_compare(Device *device, Type precision, const Model *const *model
             ok = stopwatch_time(runners[i / RUNS_A_TURN].engine,
                                 &runners[i / RUNS_A_TURN].times[runs + i % RUNS_A_TURN], error);
     for (int i = 0; i < count; i++) {
-        qsort(runners[i].times, runs, sizeof(double), compare_times);
-        milliseconds[i] = runners[i].times[runs / 4];
+        milliseconds[i] = stopwatch_quantile(runners[i].times, runs, 0.25);
         engine_free(runners[i].engine);
     }
     free(runners);

@@ -36,13 +36,36 @@ static void training_times_whole_steps(void **state) {
     json_decref(result);
 }
 
+static void floors_follow_from_the_peaks(void **state) {
+    (void)state;
+    Outcome outcome =
+        BENCH("--size", "64", "--steps", "1", "--device", "cpu", "--precision", "f32", "--profile", "--json");
+    json_t *result = json_loads(outcome.out, 0, NULL), *peaks = json_object_get(result, "peaks"), *call;
+    double floor_ms = 0, arithmetic_ms = 0;
+    size_t index;
+    json_array_foreach(json_object_get(result, "calls"), index, call) {
+        double arithmetic = number(call, "ms") * number(call, "gflops_per_second") / number(peaks, "f32");
+        double memory = number(call, "ms") * number(call, "gb_per_second") / number(peaks, "gb_per_second");
+        assert_true(fabs(fmax(arithmetic, memory) / number(call, "floor_ms") - 1) < 1e-3);
+        floor_ms += number(call, "floor_ms");
+        arithmetic_ms += arithmetic;
+    }
+    assert_true(fabs(floor_ms / number(result, "floor_ms") - 1) < 1e-3);
+    assert_true(fabs(arithmetic_ms / number(result, "arithmetic_ms") - 1) < 1e-3);
+    // No core does more, so the compiler has kept the loops.
+    assert_true(number(peaks, "f32") < 1000 && number(peaks, "gb_per_second") < 1000);
+    json_decref(result);
+}
+
 static void inference_is_the_default(void **state) {
     (void)state;
     Outcome outcome = BENCH("--size", "64", "--steps", "3", "--profile");
     assert_int_equal(outcome.status, 0);
     assert_contains(outcome.out, "inference at 64 x 64, batch 1");
     assert_contains(outcome.out, "\ndetect ");
+    assert_contains(outcome.out, "the arithmetic alone takes");
     assert_null(strstr(outcome.out, "batchnorm"));
+    assert_null(strstr(outcome.out, "loss"));
 }
 
 static void wrong_sizes_are_refused(void **state) {
@@ -59,6 +82,7 @@ static void wrong_sizes_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(training_times_whole_steps),
+        cmocka_unit_test(floors_follow_from_the_peaks),
         cmocka_unit_test(inference_is_the_default),
         cmocka_unit_test(wrong_sizes_are_refused),
     };

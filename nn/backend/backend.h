@@ -50,6 +50,13 @@ typedef struct {
     float *gradients[MOST_PARAMETERS];                  // in STORE_GRADIENTS; NULL if not wanted
 } Call;
 
+// The hardware's limits, measured: operations a second, a multiply-add being two, and bytes a second to and from
+// memory.
+typedef struct {
+    double f32, bf16, int8; // 0 for a type that it has no instructions for
+    double bytes;
+} Peaks;
+
 typedef struct Program Program;
 typedef struct Device Device;
 
@@ -66,6 +73,7 @@ struct Device {
     bool (*supports)(const Device *device, Type precision);
     bool (*takes_row_stride)(OpKind kind); // for all its tensors
     size_t (*free_bytes)(Device *device);
+    bool (*measure_peaks)(Device *device, Peaks *peaks, Error *error); // NULL if it cannot
 
     void *(*allocate)(Device *device, size_t size, Error *error); // zeroed, aligned to 256 bytes
     void (*release)(Device *device, void *memory);

@@ -28,6 +28,7 @@ struct Kernels {
     const Method *direct, *blas;
     void (*compose)(const Composition *compositions, View pixels);
     void (*convert)(View target, View source); // between any types and strides, on the calling thread
+    Peaks (*measure_peaks)(float *values, size_t count, int threads);
 };
 
 extern const Kernels kernels_avx512bf16, kernels_avx512, kernels_avx2, kernels_baseline;
@@ -49,6 +50,7 @@ void cpu_free_program(Program *program);
 void *cpu_allocate(Device *device, size_t size, Error *error);
 void cpu_release(Device *device, void *memory);
 size_t cpu_free_bytes(Device *device);
+bool cpu_measure_peaks(Device *device, Peaks *peaks, Error *error);
 int cpu_core_count(void);
 
 typedef struct {

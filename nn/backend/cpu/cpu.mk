@@ -11,7 +11,7 @@ endif
 
 FLAGS_avx2 := -mavx2 -mfma
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
-FLAGS_avx512bf16 := $(FLAGS_avx512) -mavx512bf16
+FLAGS_avx512bf16 := $(FLAGS_avx512) -mavx512bf16 -mavx512vnni
 
 # GCC orders instructions before allocating registers only if asked. It then interleaves the rows of a group.
 ifeq ($(findstring clang,$(shell $(CC) --version)),)

@@ -26,7 +26,7 @@ static void find_sets(void) {
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    if (avx512 && __builtin_cpu_supports("avx512bf16"))
+    if (avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni"))
         offer("avx512bf16", &kernels_avx512bf16);
     if (avx512)
         offer("avx512", &kernels_avx512);
@@ -124,6 +124,7 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
                            .supports = supports,
                            .takes_row_stride = takes_row_stride,
                            .free_bytes = cpu_free_bytes,
+                           .measure_peaks = cpu_measure_peaks,
                            .allocate = cpu_allocate,
                            .release = cpu_release,
                            .upload = copy,

@@ -53,6 +53,18 @@ size_t cpu_free_bytes(Device *device) {
     return LESSER(machine, container);
 }
 
+bool cpu_measure_peaks(Device *device, Peaks *peaks, Error *error) {
+    const Cpu *cpu = (const Cpu *)device;
+    size_t beyond_caches = (size_t)GREATER(cpu->threads, 16) << 24, spare = cpu_free_bytes(device) / 4;
+    size_t size = LESSER(beyond_caches, spare);
+    float *values = cpu_allocate(device, size, error);
+    if (!values)
+        return false;
+    *peaks = cpu->kernels->measure_peaks(values, size / sizeof *values, cpu->threads);
+    cpu_release(device, values);
+    return true;
+}
+
 // More threads than a container's quota would spend it waiting for each other.
 int cpu_core_count(void) {
     const char *path = "/sys/fs/cgroup/cpu.max";

@@ -16,6 +16,7 @@ extern const Method KERNEL(direct), KERNEL(blas);
 
 void KERNEL(compose)(const Composition *compositions, View pixels);
 void KERNEL(convert)(View target, View source);
+Peaks KERNEL(measure_peaks)(float *values, size_t count, int threads);
 
 // Adds up `parts` arrays of `count` values, which start `step` values apart.
 void KERNEL(sum_parts)(float *sums, const float *first, size_t count, int parts, size_t step);

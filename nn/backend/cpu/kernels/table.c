@@ -29,4 +29,5 @@ const Kernels KERNEL(kernels) = {
     .blas = &KERNEL(blas),
     .compose = KERNEL(compose),
     .convert = KERNEL(convert),
+    .measure_peaks = KERNEL(measure_peaks),
 };
