@@ -205,6 +205,8 @@ bool engine_load(Engine *engine, Store store, const float *values, Error *error)
     rearrange(&plan->graph, 0, values, arranged, true);
     if (store == STORE_VALUES)
         fill_padding(&plan->graph, arranged);
+    if (plan->spreads)
+        quantize_values(&plan->graph, plan->spreads, device->largest_weight, arranged);
     bool ok = device->upload(device, plan->context.stores[store], arranged, store_bytes(plan), error);
     free(folded);
     free(arranged);

@@ -112,7 +112,8 @@ static bool resize(Graph *graph, const EngineOptions *options, Error *error) {
     return graph_resize(graph, options->batch, options->height, options->width, options->precision, error);
 }
 
-static bool rewrite_forward(Plan *plan, const Device *device, const EngineOptions *options, Error *error) {
+static bool rewrite_forward(Plan *plan, const Device *device, const Model *model, const EngineOptions *options,
+                            Error *error) {
     Graph *graph = &plan->graph;
     unsigned passes = ~options->skipped_passes;
     if (options->purpose == PURPOSE_TRAIN || options->purpose == PURPOSE_CALIBRATE)
@@ -128,9 +129,13 @@ static bool rewrite_forward(Plan *plan, const Device *device, const EngineOption
     split_deformable_convs(graph);
     if (passes & PASS_FUSE)
         fuse_pointwise(graph);
-    if (passes & PASS_FUSE && device->conv_activates &&
-        (options->purpose == PURPOSE_HEADS || options->purpose == PURPOSE_DETECT))
+    bool forward_only = options->purpose == PURPOSE_HEADS || options->purpose == PURPOSE_DETECT;
+    if (passes & PASS_FUSE && device->conv_activates && forward_only)
         fuse_into_convs(graph);
+    if (model->spreads && device->takes_integers && forward_only) {
+        plan->spreads = quantize_convs(graph, model);
+        plan->spread_count = graph->tensor_count;
+    }
     if (passes & PASS_SIBLINGS)
         merge_siblings(graph);
     return true;
@@ -159,7 +164,7 @@ bool plan_create(Plan *plan, const Device *device, const Model *model, const Eng
     unsigned passes = ~options->skipped_passes;
     track_origins(graph);
     keep_host_tensors(plan, options);
-    if (!rewrite_forward(plan, device, options, error))
+    if (!rewrite_forward(plan, device, model, options, error))
         return false;
     if (options->purpose == PURPOSE_DETECT && options->most_targets)
         add_loss(plan, options);
@@ -183,6 +188,9 @@ bool plan_create(Plan *plan, const Device *device, const Model *model, const Eng
 void plan_free(Plan *plan) {
     graph_free(&plan->graph);
     free(plan->folds);
+    for (int i = 0; i < plan->spread_count; i++)
+        free(plan->spreads[i]);
+    free(plan->spreads);
     free(plan->watched);
     free(plan->watched_gradients);
 }

@@ -8,6 +8,8 @@ typedef struct {
     Context context; // without its pointers
     Fold *folds;
     int fold_count;
+    Spread **spreads; // from quantize_convs, or NULL
+    int spread_count;
     size_t arena_bytes;
 
     // Tensors that the host writes or reads, by purpose.

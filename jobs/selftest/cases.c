@@ -17,6 +17,7 @@ static const Case pixels[] = {
     {"padded", {1, 5, 37, 3}, WINDOW(0, 1, 0), .count = 4},
     {"blocks of 2", {3, 10, 14, 3}, WINDOW(0, 2, 0), .count = 12},
     {"blocks of 2, padded", {2, 66, 70, 3}, WINDOW(0, 2, 0), .count = 16},
+    {"blocks of 2, as bytes", {2, 10, 70, 3}, WINDOW(0, 2, 0), IN_BYTES, 12},
     {"blocks of 4", {1, 12, 20, 3}, WINDOW(0, 4, 0), .count = 51},
 };
 
@@ -46,6 +47,27 @@ static const Case activated_convs[] = {
     {"1x1, activated", {2, 5, 7, 24}, WINDOW(1, 1, 0), WITH_BIAS | EVERY_ACTIVATION},
     {"3x3, activated", {1, 7, 5, 13}, WINDOW(3, 1, 1), WITH_BIAS | EVERY_ACTIVATION},
     {"3x3, stride 2, activated, no bias", {2, 6, 8, 16}, CONV(3, 2, 1, .activation = ACTIVATION_SILU)},
+    {"3x3, residual", {2, 7, 9, EVERY_WIDTH}, CONV(3, 1, 1, .activation = ACTIVATION_SILU), WITH_BIAS | WITH_RESIDUAL, 32},
+    {"1x1, residual, activated", {3, 17, 13, 24}, WINDOW(1, 1, 0), WITH_BIAS | WITH_RESIDUAL | EVERY_ACTIVATION},
+};
+
+#define SILU_CONV(side, step, border) CONV(side, step, border, .activation = ACTIVATION_SILU)
+static const Case integer_convs[] = {
+    {"1x1", {2, 3, 5, EVERY_WIDTH}, SILU_CONV(1, 1, 0), IN_BYTES},
+    {"1x1, many rows, activated", {3, 17, 19, 16}, WINDOW(1, 1, 0), IN_BYTES | EVERY_ACTIVATION, 48},
+    {"3x3, residual", {2, 5, 4, EVERY_WIDTH}, SILU_CONV(3, 1, 1), IN_BYTES | BYTE_RESIDUAL, 40},
+    {"3x3, float residual", {1, 7, 9, 32}, SILU_CONV(3, 1, 1), IN_BYTES | WITH_RESIDUAL, 64},
+    {"3x3, to floats", {2, 9, 7, 13}, SILU_CONV(3, 1, 1), BYTE_RESIDUAL},
+    {"3x3, stride 2", {2, 8, 11, 33}, SILU_CONV(3, 2, 1), IN_BYTES, 64},
+    {"3x3 stem", {2, 35, 31, 12}, SILU_CONV(3, 1, 1), IN_BYTES, 32},
+    {"6x6 stem", {1, 18, 22, 3}, SILU_CONV(6, 2, 2), IN_BYTES, 16},
+    {"precise head", {2, 5, 3, 64}, CONV(1, 1, 0, .precise = true), .count = 255},
+};
+
+static const Case requantizations[] = {
+    {"to bytes", {2, 9, 5, EVERY_WIDTH}, .options = IN_BYTES},
+    {"residual, activated", {1, 7, 11, 24}, .options = IN_BYTES | BYTE_RESIDUAL | EVERY_ACTIVATION},
+    {"to floats", {2, 3, 5, 13}, SILU, WITH_RESIDUAL},
 };
 
 static const Case frozen_convs[] = {
@@ -106,11 +128,15 @@ static const Case activations[] = {
 
 static const Case adds[] = {
     {"copy", {2, 3, 5, EVERY_WIDTH}, .count = 1},
+    {"copy of bytes", {2, 3, 5, 37}, .options = IN_BYTES, 1},
     {"of 2", {2, 3, 5, EVERY_WIDTH}, .count = 2},
     {"of 3, many rows", {2, 43, 41, 13}, .count = 3},
     {"of 4", {1, 7, 5, 33}, .count = 4},
     {"of the most", {1, 7, 5, 24}, .count = MOST_OPERANDS},
 };
+
+static const Case byte_pools[] = {{"bytes", {2, 7, 6, 37}, WINDOW(5, 1, 2), IN_BYTES}};
+static const Case byte_upsamples[] = {{"bytes", {2, 3, 4, 37}, WINDOW(0, 2, 0), IN_BYTES}};
 
 static const Case pools[] = {
     {"5x5", {2, 7, 4, EVERY_WIDTH}, WINDOW(5, 1, 2), WITH_WINNER},
@@ -233,6 +259,8 @@ static const Case compositions[] = {
 static const Family families[] = {
     {"pixels", OP_PIXELS, prepare_pixels, {CASES(pixels)}},
     {"conv", OP_CONV, prepare_conv, {CASES(convs), CASES(activated_convs)}},
+    {"integer_conv", OP_CONV, prepare_integers, {CASES(integer_convs)}},
+    {"requantize", OP_REQUANTIZE, prepare_integers, {CASES(requantizations)}},
     {"conv_input_gradient", OP_CONV_INPUT_GRADIENT, prepare_conv_input_gradient, {CASES(convs)}},
     {"conv_weight_gradient", OP_CONV_WEIGHT_GRADIENT, prepare_conv_weight_gradient,
      {CASES(convs), CASES(frozen_convs)}},
@@ -245,9 +273,9 @@ static const Family families[] = {
     {"activation", OP_ACTIVATION, prepare_activation, {CASES(activations)}},
     {"activation_gradient", OP_ACTIVATION_GRADIENT, prepare_activation_gradient, {CASES(activations)}},
     {"add", OP_ADD, prepare_add, {CASES(adds)}},
-    {"maxpool", OP_MAXPOOL, prepare_maxpool, {CASES(pools)}},
+    {"maxpool", OP_MAXPOOL, prepare_maxpool, {CASES(pools), CASES(byte_pools)}},
     {"maxpool_gradient", OP_MAXPOOL_GRADIENT, prepare_maxpool_gradient, {CASES(pools)}},
-    {"upsample", OP_UPSAMPLE, prepare_upsample, {CASES(upsamples)}},
+    {"upsample", OP_UPSAMPLE, prepare_upsample, {CASES(upsamples), CASES(byte_upsamples)}},
     {"upsample_gradient", OP_UPSAMPLE_GRADIENT, prepare_upsample_gradient, {CASES(upsamples)}},
     {"reduce", OP_REDUCE, prepare_reduce, {CASES(summaries)}},
     {"broadcast", OP_BROADCAST, prepare_broadcast, {CASES(summaries)}},

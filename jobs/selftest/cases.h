@@ -23,6 +23,7 @@ Preparer prepare_pixels, prepare_conv, prepare_conv_input_gradient, prepare_conv
 Preparer prepare_batchnorm, prepare_batchnorm_gradient, prepare_activation, prepare_activation_gradient, prepare_add;
 Preparer prepare_maxpool, prepare_maxpool_gradient, prepare_upsample, prepare_upsample_gradient;
 Preparer prepare_reduce, prepare_broadcast, prepare_sample, prepare_sample_gradient;
+Preparer prepare_integers; // for OP_CONV and OP_REQUANTIZE
 Preparer prepare_loss, prepare_distill, prepare_optimize, prepare_detect;
 
 Shape window_output(Shape input, Attributes window);

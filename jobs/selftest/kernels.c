@@ -17,6 +17,7 @@ static const unsigned slice_patterns[] = {0xFFFF, 0x5555, 0xFFFF, 0xAAAA};
 static Trial build_trial(const KernelTest *test, const Family *family, const Case *entry, unsigned slices, int seed) {
     Trial trial = {.precision = test->precision,
                    .multiple = test->multiple,
+                   .largest_weight = test->device->largest_weight,
                    .slices = slices,
                    .random = random_stream(seed, shape_count(entry->shape)),
                    .call = {.kind = family->kind, .name = entry->name, .attributes = entry->attributes}};
@@ -34,8 +35,15 @@ static bool run_once(const KernelTest *test, const Family *family, const Case *e
     return passed;
 }
 
+static bool device_takes(const Device *device, const Family *family, const Case *entry) {
+    if (family->prepare == prepare_integers || entry->options & IN_BYTES)
+        return device->takes_integers;
+    return family->kind != OP_CONV || device->conv_activates ||
+           (entry->attributes.activation == ACTIVATION_LINEAR && !(entry->options & WITH_RESIDUAL));
+}
+
 static void run_layouts(const KernelTest *test, const Family *family, const Case *entry, int turn, Tally *tally) {
-    if (family->kind == OP_CONV && entry->attributes.activation != ACTIVATION_LINEAR && !test->device->conv_activates)
+    if (!device_takes(test->device, family, entry))
         return;
     bool sliceable = family->prepare && family->kind != OP_OPTIMIZE && test->device->takes_row_stride(family->kind);
     for (int sliced = 0; sliced <= sliceable; sliced++) {

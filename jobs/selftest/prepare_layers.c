@@ -15,7 +15,7 @@ void prepare_pixels(Trial *trial, const Case *entry) {
     shape.channels = entry->count;
     trial_keep_dense(trial);
     trial_input(trial, entry->shape, TYPE_U8, 256);
-    trial_output(trial, trial_widen(trial, shape), trial->precision);
+    trial_output(trial, trial_widen(trial, shape), trial_type(trial, entry));
 }
 
 typedef struct {
@@ -41,6 +41,8 @@ static ConvShapes conv_parameters(Trial *trial, const Case *entry) {
 void prepare_conv(Trial *trial, const Case *entry) {
     ConvShapes shapes = conv_parameters(trial, entry);
     trial_input(trial, shapes.x, trial->precision, 2);
+    if (entry->options & WITH_RESIDUAL)
+        trial_input(trial, shapes.y, trial->precision, 2);
     bool widened = entry->attributes.precise && trial->precision != TYPE_F64;
     trial_output(trial, shapes.y, widened ? TYPE_F32 : trial->precision);
 }
@@ -184,8 +186,8 @@ void prepare_activation_gradient(Trial *trial, const Case *entry) {
 void prepare_add(Trial *trial, const Case *entry) {
     Shape shape = trial_widen(trial, entry->shape);
     for (int i = 0; i < entry->count; i++)
-        trial_input(trial, shape, trial->precision, 2);
-    Check *sum = trial_output(trial, shape, trial->precision);
+        trial_input(trial, shape, trial_type(trial, entry), entry->options & IN_BYTES ? 256 : 2);
+    Check *sum = trial_output(trial, shape, trial_type(trial, entry));
     if (entry->count <= 2)
         sum->tolerance = 0;
 }
@@ -193,16 +195,18 @@ void prepare_add(Trial *trial, const Case *entry) {
 // All are negative, so that padding would win if it took part as zeros.
 static double pool_value(Trial *trial, const Case *entry) {
     double value = random_uniform(&trial->random, -4, -1);
+    if (entry->options & IN_BYTES)
+        return -63 * value;
     return entry->options & WITH_TIES ? floor(value) : value;
 }
 
 void prepare_maxpool(Trial *trial, const Case *entry) {
-    View x = trial_input(trial, trial_widen(trial, entry->shape), trial->precision, 1);
+    View x = trial_input(trial, trial_widen(trial, entry->shape), trial_type(trial, entry), 1);
     for (size_t row = 0; row < shape_rows(x.shape); row++)
         for (int channel = 0; channel < x.shape.channels; channel++)
             view_set(x, row, channel, pool_value(trial, entry));
     Shape shape = window_output(x.shape, entry->attributes);
-    trial_output(trial, shape, trial->precision)->tolerance = 0;
+    trial_output(trial, shape, x.type)->tolerance = 0;
     trial_keep_dense(trial);
     if (entry->options & WITH_WINNER)
         trial_output(trial, shape, TYPE_U8);
@@ -232,8 +236,8 @@ static Shape upsampled(Shape shape, int stride) {
 }
 
 void prepare_upsample(Trial *trial, const Case *entry) {
-    View x = trial_input(trial, trial_widen(trial, entry->shape), trial->precision, 2);
-    trial_output(trial, upsampled(x.shape, entry->attributes.stride), trial->precision)->tolerance = 0;
+    View x = trial_input(trial, trial_widen(trial, entry->shape), trial_type(trial, entry), 200);
+    trial_output(trial, upsampled(x.shape, entry->attributes.stride), x.type)->tolerance = 0;
 }
 
 void prepare_upsample_gradient(Trial *trial, const Case *entry) {

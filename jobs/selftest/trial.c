@@ -104,6 +104,10 @@ void trial_fill(Trial *trial, float *values, size_t count, Type type, double low
     }
 }
 
+Type trial_type(const Trial *trial, const Case *entry) {
+    return entry->options & IN_BYTES ? TYPE_U8 : trial->precision;
+}
+
 Shape trial_widen(const Trial *trial, Shape shape) {
     shape.channels = ROUND_UP(shape.channels, trial->multiple);
     return shape;

@@ -29,6 +29,8 @@ enum {
     MIXED = 1 << 21,
     WITH_FACTOR = 1 << 22,
     NO_INPUT_GRADIENT = 1 << 23,
+    IN_BYTES = 1 << 24, // the output is u8, as are the inputs of a kind that moves values
+    BYTE_RESIDUAL = 1 << 25,
 };
 
 // As a case's channels: run it at each of a list of awkward widths.
@@ -63,7 +65,7 @@ enum { MOST_BUFFERS = 24, MOST_CHECKS = 16 };
 
 typedef struct {
     Type precision;
-    int multiple;
+    int multiple, largest_weight;
     unsigned slices; // a bit for each tensor, in the order of their making: it is a slice of a wider one
     int tensor_count;
     Random random; // for values only: two trials of one case have the same layout and settings, whatever the seed
@@ -98,7 +100,8 @@ Check *trial_check(Trial *trial, const char *name, View view);
 // Uniform values, which `type` holds exactly.
 void trial_fill(Trial *trial, float *values, size_t count, Type type, double low, double high);
 
-Shape trial_widen(const Trial *trial, Shape shape); // to the multiple
+Type trial_type(const Trial *trial, const Case *entry); // the precision, or u8 for IN_BYTES
+Shape trial_widen(const Trial *trial, Shape shape);     // to the multiple
 View view_of_array(void *values, size_t count, Type type);
 double tolerance_of(Type type);
 void trial_free(Trial *trial);

@@ -57,6 +57,10 @@ typedef struct {
     double bytes;
 } Peaks;
 
+static inline bool call_is_integer(const Call *call) {
+    return call->kind == OP_CONV && call->inputs[0].type == TYPE_U8;
+}
+
 typedef struct Program Program;
 typedef struct Device Device;
 
@@ -68,8 +72,9 @@ struct Device {
     int channel_multiple;    // widths are padded to this
     int inference_batch;     // images at a time, where latency does not matter
     int weight_gradient_lag; // later calls beside which a weight gradient may still be reading its inputs
-    bool conv_activates;     // whether OP_CONV takes an activation
+    bool conv_activates;     // whether OP_CONV takes an activation and a residual
     bool takes_integers;     // whether it runs the convolutions that have a model's `spreads` in int8
+    int largest_weight;      // there: 127, or 63 where the sum of two products must fit in 16 bits
     bool (*supports)(const Device *device, Type precision);
     bool (*takes_row_stride)(OpKind kind); // for all its tensors
     size_t (*free_bytes)(Device *device);

@@ -72,6 +72,10 @@ int graph_find_parameter(const Graph *graph, const char *name);
 int graph_producer(const Graph *graph, int tensor);
 int graph_sole_reader(const Graph *graph, int tensor); // NONE also for a tensor that is kept, or read twice
 
+static inline bool node_is_integer(const Graph *graph, const Node *node) {
+    return node->kind == OP_CONV && graph->tensors[node->inputs[0]].type == TYPE_U8;
+}
+
 bool node_reads(const Node *node, int tensor);
 bool node_writes(const Node *node, int tensor);
 

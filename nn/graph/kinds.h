@@ -6,19 +6,28 @@
 
 typedef enum {
     // (pixels: u8, 3 channels) -> y = pixels / 255, with each `stride` x `stride` block of pixels gathered into one
-    // row, as (block row, block column, colour). y has `size` channels; any further ones are zero.
+    // row, as (block row, block column, colour). y has `size` channels; any further ones are zero. If y is u8, it holds
+    // the bytes themselves.
     OP_PIXELS,
 
-    // (x; weight [, bias]) -> y = activation(weight * x + bias). Weights are (filters, size, size, inputs).
-    // y is f32 if `precise`, as a 1x1 head is (f64 stays f64). The activation is linear unless the back end takes it.
+    // (x [, residual]; weight [, bias]) -> y = activation(weight * x + bias) + residual. Weights are (filters, size,
+    // size, inputs). y is f32 if `precise`, as a 1x1 head is (f64 stays f64). There is neither an activation nor a
+    // residual unless the back end takes them.
     // A `deformable` one has offsets as a second input; the deform pass splits it, so no back end sees that.
+    // In int8, (x: u8 [, residual]; weight, bias, scales, zeros) -> y = OP_REQUANTIZE of weight * x. The weights are
+    // whole numbers, and x is padded with `zeros`, one for each channel.
     OP_CONV,
     // (dy; weight) -> dx
     OP_CONV_INPUT_GRADIENT,
     // (dy, x; weight [, bias]) -> nothing but the parameters' gradients
     OP_CONV_WEIGHT_GRADIENT,
 
-    // The same three, with each channel convolved on its own and no activation. Weights are (1, size, size, channels).
+    // (x [, residual]; -, bias, scales) -> y = activation(x * gain + bias) * scale + residual * weight + offset, with
+    // one row of `scales` for each of those four. x is never u8. A u8 y is rounded to nearest, and saturates.
+    OP_REQUANTIZE,
+
+    // The same three as for OP_CONV, with each channel convolved on its own and no activation.
+    // Weights are (1, size, size, channels).
     OP_DEPTHWISE,
     OP_DEPTHWISE_INPUT_GRADIENT,
     OP_DEPTHWISE_WEIGHT_GRADIENT,
@@ -37,7 +46,7 @@ typedef enum {
     // (x, dy...; [bias]) -> dx, for the sum of the 1 to 3 dy. The bias is a folded one and gets no gradient.
     OP_ACTIVATION_GRADIENT,
 
-    // (x...) -> their sum. With one input, a copy.
+    // (x...) -> their sum. With one input, a copy. That, OP_MAXPOOL and OP_UPSAMPLE also move u8.
     OP_ADD,
 
     // Along channels. The alias pass turns both into views or copies, so no back end sees them.
@@ -114,6 +123,7 @@ typedef struct {
 } Attributes;
 
 enum { MOST_OPERANDS = 8, MOST_PARAMETERS = 4, MOST_SUMMED_GRADIENTS = 3 };
-enum { CONV_WEIGHT, CONV_BIAS };
+enum { CONV_WEIGHT, CONV_BIAS, CONV_SCALES, CONV_ZEROS };
+enum { SCALES_GAIN, SCALES_SCALE, SCALES_RESIDUAL, SCALES_OFFSET, SCALES_ROWS };
 enum { DISTILL_HEAD, DISTILL_GRADIENT, DISTILL_TEACHER };
 enum { NORM_GAMMA, NORM_BETA, NORM_MEAN, NORM_VARIANCE };

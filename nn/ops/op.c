@@ -13,6 +13,7 @@ static const Op *const ops[OP_KIND_COUNT] = {
     [OP_CONV] = &op_conv,
     [OP_CONV_INPUT_GRADIENT] = &op_conv_input_gradient,
     [OP_CONV_WEIGHT_GRADIENT] = &op_conv_weight_gradient,
+    [OP_REQUANTIZE] = NAMED("requantize"),
     [OP_DEPTHWISE] = &op_depthwise,
     [OP_DEPTHWISE_INPUT_GRADIENT] = &op_depthwise_input_gradient,
     [OP_DEPTHWISE_WEIGHT_GRADIENT] = &op_depthwise_weight_gradient,

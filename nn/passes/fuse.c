@@ -28,26 +28,25 @@ void fuse_pointwise(Graph *graph) {
     }
 }
 
-static bool is_only_joined(const Graph *graph, int tensor) {
-    int reader = graph_sole_reader(graph, tensor);
-    return reader != NONE && graph->nodes[reader].kind == OP_CONCAT;
-}
-
 void fuse_into_convs(Graph *graph) {
     for (int i = 0; i < graph->node_count; i++) {
-        Node *conv = &graph->nodes[i];
-        int index = conv->kind == OP_CONV ? graph_sole_reader(graph, conv->outputs[0]) : NONE;
+        Node conv = graph->nodes[i];
+        bool open = conv.kind == OP_CONV && conv.input_count == 1 && conv.attributes.activation == ACTIVATION_LINEAR;
+        int index = open ? graph_sole_reader(graph, conv.outputs[0]) : NONE;
         if (index == NONE)
             continue;
         const Node *reader = &graph->nodes[index];
-        if (reader->kind != OP_ACTIVATION || !is_open(reader) || conv->parameter_count + reader->parameter_count > 2 ||
-            is_only_joined(graph, reader->outputs[0]))
+        if (reader->kind != OP_ACTIVATION || reader->inputs[0] != conv.outputs[0] ||
+            conv.parameter_count + reader->parameter_count > 2)
             continue;
         if (reader->parameter_count)
-            conv->parameters[conv->parameter_count++] = reader->parameters[0];
-        conv->attributes.activation = reader->attributes.activation;
-        conv->outputs[0] = reader->outputs[0];
-        graph_remove_node(graph, index);
+            conv.parameters[conv.parameter_count++] = reader->parameters[0];
+        if (reader->input_count > 1)
+            conv.inputs[conv.input_count++] = reader->inputs[1];
+        conv.attributes.activation = reader->attributes.activation;
+        conv.outputs[0] = reader->outputs[0];
+        graph->nodes[index] = conv;
+        graph_remove_node(graph, i--);
     }
 }
 

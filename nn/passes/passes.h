@@ -2,7 +2,7 @@
 // Those that reshape parameters keep each value's origin, so the model's own layout never changes.
 #pragma once
 #include "nn/backend/backend.h"
-#include "nn/graph/graph.h"
+#include "nn/model.h"
 
 // Makes every BN use its batch's statistics. A positive momentum replaces the nodes' own.
 void use_batch_statistics(Graph *graph, float momentum);
@@ -28,10 +28,17 @@ void split_deformable_convs(Graph *graph);
 
 // Joins BN or bias, activation and residual into one node.
 void fuse_pointwise(Graph *graph);
-// Moves a bias and an activation into the convolution before them, unless they save a copy where they are.
+// Moves a bias, an activation and a residual into the convolution before them.
 void fuse_into_convs(Graph *graph);
 // Lets gradient kernels sum their incoming gradients as they read them.
 void fuse_gradient_sums(Graph *graph);
+
+// Makes the convolutions that `model` has calibrated run in int8, and the tensors between them u8. Returns, for each
+// tensor so far, NULL or the spreads that its bytes stand for; the caller frees each, and the list. Shapes must be
+// settled.
+Spread **quantize_convs(Graph *graph, const Model *model);
+// Changes values, in the graph's own layout, to match. Weights become whole numbers no larger than `largest_weight`.
+void quantize_values(const Graph *graph, Spread *const *spreads, int largest_weight, float *values);
 
 // Runs two convolutions with one input and one geometry as one. Shapes must be settled.
 void merge_siblings(Graph *graph);

@@ -19,7 +19,8 @@ static bool reaches_a_head(const Graph *graph, int index) {
 }
 
 static bool is_bare_conv(const Node *node) {
-    return node->kind == OP_CONV && node->parameter_count == 1 && node->attributes.activation == ACTIVATION_LINEAR;
+    return node->kind == OP_CONV && node->input_count == 1 && node->parameter_count == 1 &&
+           node->attributes.activation == ACTIVATION_LINEAR;
 }
 
 static bool are_siblings(const Graph *graph, int first, int second) {

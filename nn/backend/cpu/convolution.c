@@ -8,6 +8,8 @@ void free_flat_plan(Plan *plan) {
 // to copy a slice, stride or apply an activation, and on weight gradients in bf16 or with few inputs.
 static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind) {
     bool bf16 = sweep->source.type == TYPE_BF16;
+    if (sweep->source.type == TYPE_U8) // its sums go through memory, which only AMX on a deep filter can make up for
+        return cpu->has_tiles && sweep_filter_size(sweep) >= 256;
     if (bf16 && cpu->has_tiles)
         return true;
     if (kind == OP_CONV_WEIGHT_GRADIENT && (bf16 || sweep->source.shape.channels < 16))
@@ -19,7 +21,7 @@ static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind) {
 Plan *convolution_plan(const Cpu *cpu, const Call *call, const Workspace *work, const Method **method) {
     Sweep sweep = sweep_of(call);
     const Method *preferred = suits_dnnl(cpu, &sweep, call->kind) ? dnnl_method() : NULL;
-    const Method *forced[] = {cpu->forced, NULL, NULL, cpu->kernels->blas};
+    const Method *forced[] = {cpu->forced, cpu->kernels->blas, cpu->kernels->direct, NULL};
     const Method *chosen[] = {preferred, cpu->kernels->direct, dnnl_method(), cpu->kernels->blas};
     Plan *plan = NULL;
     for (int i = 0; i < COUNT_OF(chosen) && !plan; i++) {

@@ -14,6 +14,7 @@ typedef struct {
     const Kernels *kernels;
     const Context *context;
     int threads;
+    bool byte_dot; // VNNI may be used
     char *scratch; // shared by all calls, so it keeps nothing from one to the next; aligned to CACHE_LINE
 } Workspace;
 
@@ -28,7 +29,7 @@ struct Kernels {
     const Method *direct, *blas;
     void (*compose)(const Composition *compositions, View pixels);
     void (*convert)(View target, View source); // between any types and strides, on the calling thread
-    Peaks (*measure_peaks)(float *values, size_t count, int threads);
+    Peaks (*measure_peaks)(float *values, size_t count, bool byte_dot, int threads);
 };
 
 extern const Kernels kernels_avx512bf16, kernels_avx512, kernels_avx2, kernels_baseline;
@@ -39,6 +40,7 @@ typedef struct {
     const Kernels *kernels;
     const Method *forced; // the method to try first for every convolution, or NULL to choose for each
     bool has_tiles;       // AMX, which only oneDNN uses
+    bool byte_dot;
     int threads;
 } Cpu;
 
@@ -52,6 +54,7 @@ void cpu_release(Device *device, void *memory);
 size_t cpu_free_bytes(Device *device);
 bool cpu_measure_peaks(Device *device, Peaks *peaks, Error *error);
 int cpu_core_count(void);
+bool cpu_has_byte_dot(const Kernels *kernels); // VNNI, at that instruction set's width
 
 typedef struct {
     size_t first, end;

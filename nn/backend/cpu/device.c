@@ -46,6 +46,19 @@ static bool has_tiles(void) {
 #endif
 }
 
+bool cpu_has_byte_dot(const Kernels *kernels) {
+#ifdef __x86_64__
+    enum { AVX_VNNI = 1 << 4 };
+    unsigned a, b, c, d;
+    if (kernels == &kernels_avx2)
+        return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & AVX_VNNI;
+    return __builtin_cpu_supports("avx512vnni");
+#else
+    (void)kernels;
+    return false;
+#endif
+}
+
 const char *const *cpu_instruction_sets(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_sets);
@@ -115,12 +128,16 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
         return NULL;
     Cpu *cpu = NEW(Cpu, 1);
     *cpu = (Cpu){.kernels = kernels, .forced = forced, .has_tiles = has_tiles()};
+    // A set below the best stands in for a processor that has only that set.
+    cpu->byte_dot = set == 0 && cpu_has_byte_dot(kernels);
     cpu->threads = threads > 0 ? threads : cpu_core_count();
     bool bf16 = strcmp(names[set], "avx512bf16") == 0 && forced != kernels->blas;
     cpu->device = (Device){.precision = bf16 ? TYPE_BF16 : TYPE_F32,
                            .channel_multiple = 4,
                            .inference_batch = 4,
                            .conv_activates = true,
+                           .takes_integers = kernels != &kernels_baseline,
+                           .largest_weight = cpu->byte_dot ? 127 : 63,
                            .supports = supports,
                            .takes_row_stride = takes_row_stride,
                            .free_bytes = cpu_free_bytes,

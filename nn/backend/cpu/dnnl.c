@@ -1,4 +1,5 @@
 // Convolutions by oneDNN 2 or 3. It wants dense tensors, so a slice of a wider one goes through the scratch memory.
+// In int8 it gives only the sums: its zero points and output scales are for whole tensors, and ours for each channel.
 #include "nn/backend/cpu/convolution.h"
 
 #include <dnnl.h>
@@ -32,23 +33,26 @@ typedef struct {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
     Primitive convolution, reorder; // the reorder leads to oneDNN's layout of weights, or from that of their gradient
-    View views[2];                  // X and Y
+    View views[2];                  // X and Y as oneDNN sees them; without data, they are in the scratch memory
     dnnl_memory_t memories[OPERANDS], plain_weights;
     size_t places[OPERANDS]; // in the scratch memory, after the scratchpads
 } DnnlPlan;
 
 static bool has_bias(const Call *call) {
-    return call->kind == OP_CONV ? call->parameters[CONV_BIAS] != NULL
+    return call->kind == OP_CONV ? call->parameters[CONV_BIAS] && !call_is_integer(call)
                                  : call->kind == OP_CONV_WEIGHT_GRADIENT && call->gradients[CONV_BIAS];
 }
 
-static dnnl_data_type_t data_type(Type type) {
+// Only the weights' layouts are named "any", and their bytes are signed.
+static dnnl_data_type_t data_type(Type type, dnnl_format_tag_t tag) {
+    if (type == TYPE_U8)
+        return tag == dnnl_format_tag_any ? dnnl_s8 : dnnl_u8;
     return type == TYPE_BF16 ? dnnl_bf16 : dnnl_f32;
 }
 
 static bool create_layout(Layout *layout, Shape shape, Type type, dnnl_format_tag_t tag) {
     dnnl_dims_t dims = {shape.batch, shape.channels, shape.height, shape.width};
-    return LAYOUT_CREATE(layout, tag == dnnl_x ? 1 : 4, dims, data_type(type), tag) == dnnl_success;
+    return LAYOUT_CREATE(layout, tag == dnnl_x ? 1 : 4, dims, data_type(type, tag), tag) == dnnl_success;
 }
 
 static bool add_activation(dnnl_primitive_attr_t attributes, Activation activation) {
@@ -76,7 +80,8 @@ static bool add_activation(dnnl_primitive_attr_t attributes, Activation activati
 static bool describe(dnnl_primitive_desc_t *result, const DnnlPlan *plan, OpKind kind, const Layout *layouts,
                      const_dnnl_primitive_attr_t attributes, const_dnnl_primitive_desc_t hint) {
     Attributes window = plan->plan.call->attributes;
-    dnnl_dims_t strides = {window.stride, window.stride}, pads = {window.pad, window.pad};
+    int pad = call_is_integer(plan->plan.call) ? 0 : window.pad;
+    dnnl_dims_t strides = {window.stride, window.stride}, pads = {pad, pad};
     dnnl_prop_kind_t purpose = plan->plan.call->kind == OP_CONV ? dnnl_forward_inference : dnnl_forward_training;
     dnnl_alg_kind_t direct = dnnl_convolution_direct;
     __typeof__(LAYOUT(*layouts)) x = LAYOUT(layouts[X]), y = LAYOUT(layouts[Y]), weights = LAYOUT(layouts[WEIGHTS]),
@@ -152,7 +157,7 @@ static bool create_primitive(const DnnlPlan *plan, Primitive *primitive) {
 static bool create_convolution(DnnlPlan *plan, dnnl_primitive_attr_t attributes) {
     const Call *call = plan->plan.call;
     dnnl_primitive_desc_t hint = NULL;
-    bool ok = call->kind == OP_CONV ? add_activation(attributes, call->attributes.activation)
+    bool ok = call->kind == OP_CONV ? call_is_integer(call) || add_activation(attributes, call->attributes.activation)
                                     : describe_as(&hint, plan, OP_CONV, NULL, NULL);
     ok = ok && describe_as(&plan->convolution.description, plan, call->kind, attributes, hint);
     dnnl_primitive_desc_destroy(hint);
@@ -196,7 +201,7 @@ static void place_operands(DnnlPlan *plan) {
     for (int i = X; i <= WEIGHTS; i++) {
         size_t size = argument_size(&plan->convolution, argument_of(kind, i));
         plan->places[i] = end;
-        if (i == WEIGHTS ? kind == OP_CONV_WEIGHT_GRADIENT : view_is_slice(&plan->views[i]))
+        if (i == WEIGHTS ? kind == OP_CONV_WEIGHT_GRADIENT : !plan->views[i].data)
             end += size;
         else if (i == WEIGHTS)
             plan->plan.packed_size = size;
@@ -222,13 +227,29 @@ static void free_plan(Plan *base) {
     free(plan);
 }
 
+static View own_view(const Call *call, int operand) {
+    Sweep sweep = sweep_of(call);
+    return (operand == X) == sweep.backward ? sweep.target : sweep.source;
+}
+
+static View seen_view(const Call *call, int operand) {
+    View view = own_view(call, operand);
+    bool integer = call_is_integer(call);
+    if (integer && operand == Y)
+        return view_dense(NULL, view.shape, TYPE_F32);
+    int pad = integer ? call->attributes.pad : 0;
+    view.shape.height += 2 * pad;
+    view.shape.width += 2 * pad;
+    bool summed = operand == Y && call->kind == OP_CONV && call->input_count > 1;
+    return pad || summed || view_is_slice(&view) ? view_dense(NULL, view.shape, view.type) : view;
+}
+
 static Plan *plan_call(const Call *call, const Workspace *work) {
     (void)work;
-    Sweep sweep = sweep_of(call);
     DnnlPlan *plan = NEW(DnnlPlan, 1);
     plan->plan.call = call;
-    plan->views[X] = sweep.backward ? sweep.target : sweep.source;
-    plan->views[Y] = sweep.backward ? sweep.source : sweep.target;
+    plan->views[X] = seen_view(call, X);
+    plan->views[Y] = seen_view(call, Y);
     if (dnnl_engine_create(&plan->engine, dnnl_cpu, 0) ||
         dnnl_stream_create(&plan->stream, plan->engine, dnnl_stream_default_flags) ||
         !create_with_attributes(plan, create_convolution) || !create_with_attributes(plan, create_reorder)) {
@@ -262,9 +283,36 @@ static bool pack(const Plan *plan, const Workspace *work, void *packed) {
     return reorder((const DnnlPlan *)plan, work, plan->call->parameters[CONV_WEIGHT], packed);
 }
 
-static void copy_rows(const Workspace *work, View target, View source) {
-    Call copy = {.kind = OP_ADD, .input_count = 1, .output_count = 1, .inputs = {source}, .outputs = {target}};
-    work->kernels->of_kind[OP_ADD]->run(&copy, work);
+static void pad_bytes(const Call *call, View padded) {
+    const View *x = &call->inputs[0];
+    int pad = call->attributes.pad, channels = x->shape.channels;
+#pragma omp parallel for collapse(2)
+    for (int image = 0; image < x->shape.batch; image++)
+        for (int y = -pad; y < x->shape.height + pad; y++)
+            for (int column = -pad; column < x->shape.width + pad; column++) {
+                uint8_t *target = (uint8_t *)view_row(&padded, view_row_at(&padded, image, y + pad, column + pad));
+                bool inside = y >= 0 && y < x->shape.height && column >= 0 && column < x->shape.width;
+                if (inside)
+                    memcpy(target, view_row(x, view_row_at(x, image, y, column)), channels);
+                for (int channel = 0; !inside && channel < channels; channel++)
+                    target[channel] = (uint8_t)call->parameters[CONV_ZEROS][channel];
+            }
+}
+
+static void copy_in(const Call *call, const Workspace *work, View staged, View source) {
+    Call copy = {.kind = OP_ADD, .input_count = 1, .output_count = 1, .inputs = {source}, .outputs = {staged}};
+    if (call_is_integer(call))
+        pad_bytes(call, staged);
+    else
+        work->kernels->of_kind[OP_ADD]->run(&copy, work);
+}
+
+// The call's residual, if it has one, is the second input of either kind.
+static void copy_out(const Call *call, const Workspace *work, View staged) {
+    Call ending = *call;
+    ending.kind = call_is_integer(call) ? OP_REQUANTIZE : OP_ADD;
+    ending.inputs[0] = staged;
+    work->kernels->of_kind[ending.kind]->run(&ending, work);
 }
 
 static bool run(const Plan *base, const Workspace *work, const void *packed) {
@@ -273,13 +321,11 @@ static bool run(const Plan *base, const Workspace *work, const void *packed) {
     int written = call->kind == OP_CONV ? Y : call->kind == OP_CONV_INPUT_GRADIENT ? X : WEIGHTS;
     void *data[OPERANDS] = {[WEIGHTS] = written == WEIGHTS ? work->scratch + plan->places[WEIGHTS] : (void *)packed,
                             [BIAS] = written == WEIGHTS ? call->gradients[CONV_BIAS] : call->parameters[CONV_BIAS]};
-    View dense[2];
+    View views[2] = {plan->views[X], plan->views[Y]};
     for (int i = X; i <= Y; i++) {
-        const View *view = &plan->views[i];
-        data[i] = view_is_slice(view) ? work->scratch + plan->places[i] : view->data;
-        dense[i] = view_dense(data[i], view->shape, view->type);
-        if (view_is_slice(view) && i != written)
-            copy_rows(work, dense[i], *view);
+        data[i] = views[i].data = views[i].data ? views[i].data : work->scratch + plan->places[i];
+        if (!plan->views[i].data && i != written)
+            copy_in(call, work, views[i], own_view(call, i));
     }
     dnnl_exec_arg_t arguments[OPERANDS + 1];
     for (int i = 0; i < OPERANDS; i++)
@@ -288,8 +334,8 @@ static bool run(const Plan *base, const Workspace *work, const void *packed) {
         return false;
     if (written == WEIGHTS)
         return !call->gradients[CONV_WEIGHT] || reorder(plan, work, call->gradients[CONV_WEIGHT], data[WEIGHTS]);
-    if (view_is_slice(&plan->views[written]))
-        copy_rows(work, plan->views[written], dense[written]);
+    if (!plan->views[written].data)
+        copy_out(call, work, views[written]);
     return true;
 }
 

@@ -60,7 +60,7 @@ bool cpu_measure_peaks(Device *device, Peaks *peaks, Error *error) {
     float *values = cpu_allocate(device, size, error);
     if (!values)
         return false;
-    *peaks = cpu->kernels->measure_peaks(values, size / sizeof *values, cpu->threads);
+    *peaks = cpu->kernels->measure_peaks(values, size / sizeof *values, cpu->byte_dot, cpu->threads);
     cpu_release(device, values);
     return true;
 }

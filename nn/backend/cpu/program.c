@@ -100,7 +100,7 @@ Program *cpu_compile(Device *device, const Context *context, const Call *calls, 
     Cpu *cpu = (Cpu *)device;
     Program *program = NEW(Program, 1);
     program->context = *context;
-    program->work = (Workspace){cpu->kernels, &program->context, cpu->threads, NULL};
+    program->work = (Workspace){cpu->kernels, &program->context, cpu->threads, cpu->byte_dot, NULL};
     program->steps = NEW(Step, count);
     program->count = count;
     for (int i = 0; i < count; i++) {

@@ -46,33 +46,61 @@ static void multiply_tap(Wanted wanted, double *x, double *weight, double *y, in
 static Convolution convolve(const Call *call, View x, View y, Wanted wanted) {
     Convolution result = convolution_of(call, x, y, wanted);
     int taps = call->attributes.size * call->attributes.size, inputs = x.shape.channels, filters = y.shape.channels;
+    double *padding = NEW(double, inputs);
+    for (int i = 0; call_is_integer(call) && i < inputs; i++)
+        padding[i] = call->parameters[CONV_ZEROS][i];
     for (size_t row = 0; row < shape_rows(y.shape); row++)
         for (int tap = 0; tap < taps; tap++) {
             size_t source;
-            if (!window_source(call->attributes, x.shape, y.shape, row, tap, &source))
+            bool inside = window_source(call->attributes, x.shape, y.shape, row, tap, &source);
+            if (!inside && !call_is_integer(call))
                 continue;
             for (int filter = 0; filter < filters; filter++)
                 if (kind_is_depthwise(call->kind))
                     multiply_tap(wanted, result.x + source * inputs + filter,
                                  result.weight + (size_t)tap * filters + filter, result.y + row * filters + filter, 1);
                 else
-                    multiply_tap(wanted, result.x + source * inputs,
+                    multiply_tap(wanted, inside ? result.x + source * inputs : padding,
                                  result.weight + ((size_t)filter * taps + tap) * inputs,
                                  result.y + row * filters + filter, inputs);
         }
+    free(padding);
     return result;
+}
+
+static double parameter_or(const Call *call, int parameter, size_t index, double absent) {
+    return call->parameters[parameter] ? call->parameters[parameter][index] : absent;
+}
+
+static void write_output(const Call *call, double *sums) {
+    View y = call->outputs[0];
+    size_t channels = y.shape.channels;
+    for (size_t i = 0; i < shape_count(y.shape); i++) {
+        size_t channel = i % channels;
+        double scales[SCALES_ROWS];
+        for (int row = 0; row < SCALES_ROWS; row++)
+            scales[row] = parameter_or(call, CONV_SCALES, row * channels + channel, row != SCALES_OFFSET);
+        double value = sums[i] * scales[SCALES_GAIN] + parameter_or(call, CONV_BIAS, channel, 0);
+        value = reference_activate(call->attributes.activation, value) * scales[SCALES_SCALE] + scales[SCALES_OFFSET];
+        if (call->input_count > 1)
+            value += view_get(call->inputs[1], i / channels, (int)channel) * scales[SCALES_RESIDUAL];
+        sums[i] = y.type == TYPE_U8 ? fmin(fmax(round(value), 0), 255) : value;
+    }
+    view_write(y, sums);
 }
 
 void reference_conv(const Context *context, const Call *call) {
     (void)context;
-    View y = call->outputs[0];
-    const float *bias = call->parameters[CONV_BIAS];
-    Convolution result = convolve(call, call->inputs[0], y, WANT_OUTPUT);
-    for (size_t i = 0; i < shape_count(y.shape); i++)
-        result.y[i] =
-            reference_activate(call->attributes.activation, result.y[i] + (bias ? bias[i % y.shape.channels] : 0));
-    view_write(y, result.y);
+    Convolution result = convolve(call, call->inputs[0], call->outputs[0], WANT_OUTPUT);
+    write_output(call, result.y);
     convolution_free(&result);
+}
+
+void reference_requantize(const Context *context, const Call *call) {
+    (void)context;
+    double *values = view_read(call->inputs[0]);
+    write_output(call, values);
+    free(values);
 }
 
 void reference_conv_input_gradient(const Context *context, const Call *call) {

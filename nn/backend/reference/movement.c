@@ -16,7 +16,7 @@ void reference_pixels(const Context *context, const Call *call) {
             size_t source;
             bool used = channel / 3 < block.size * block.size &&
                         window_source(block, pixels.shape, y.shape, row, channel / 3, &source);
-            view_set(y, row, channel, used ? view_get(pixels, source, channel % 3) / 255 : 0);
+            view_set(y, row, channel, used ? view_get(pixels, source, channel % 3) / (y.type == TYPE_U8 ? 1 : 255) : 0);
         }
 }
 

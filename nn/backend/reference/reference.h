@@ -7,7 +7,7 @@
 
 typedef void ReferenceKernel(const Context *context, const Call *call);
 
-ReferenceKernel reference_conv, reference_conv_input_gradient, reference_conv_weight_gradient;
+ReferenceKernel reference_conv, reference_conv_input_gradient, reference_conv_weight_gradient, reference_requantize;
 ReferenceKernel reference_batchnorm, reference_batchnorm_gradient, reference_activation, reference_activation_gradient;
 ReferenceKernel reference_pixels, reference_add, reference_concat, reference_split;
 ReferenceKernel reference_maxpool, reference_maxpool_gradient, reference_upsample, reference_upsample_gradient;

@@ -1,7 +1,6 @@
 // The portable convolution: each thread gathers the windows of a tile of grid points into an f32 matrix, and
-// OpenBLAS multiplies it on that thread. It takes every call.
-#include "nn/backend/cpu/kernels/kernels.h"
-#include "nn/math/activation.h"
+// OpenBLAS multiplies it on that thread. It takes every call but those in int8.
+#include "nn/backend/cpu/kernels/ending.h"
 
 #include <cblas.h>
 
@@ -18,6 +17,8 @@ static size_t weight_count(const Sweep *sweep) {
 }
 
 static Plan *plan_call(const Call *call, const Workspace *work) {
+    if (call->inputs[0].type == TYPE_U8)
+        return NULL;
     BlasPlan *plan = NEW(BlasPlan, 1);
     const Sweep *sweep = &plan->sweep;
     plan->sweep = sweep_of(call);
@@ -83,17 +84,14 @@ static void gather_windows(const Sweep *sweep, TapRun rows, TapRun columns, Rang
 
 static void write_products(const BlasPlan *plan, int phase, Range points, const float *products) {
     const Sweep *sweep = &plan->sweep;
-    const float *bias = sweep->backward ? NULL : plan->plan.call->parameters[CONV_BIAS];
+    const Call *call = plan->plan.call;
     int channels = sweep->target.shape.channels;
     Point point = sweep_point(sweep, points.first);
     for (size_t index = points.first; index < points.end; index++, sweep_advance(sweep, &point), products += channels) {
         char *target = sweep_target(sweep, point, phase / sweep->phases, phase % sweep->phases);
         for (int channel = 0; target && channel < channels; channel += LANES) {
-            Real sum = floats_load(products + channel, channels - channel);
-            if (bias)
-                sum += floats_load(bias + channel, channels - channel);
-            real_store(sweep->target.type, target, channel, channels - channel,
-                       activate(sweep->attributes.activation, sum));
+            Ending ending = ending_of(call, channel);
+            end_vector(call, &ending, floats_load(products + channel, channels - channel), index, channel, target);
         }
     }
 }

@@ -30,13 +30,12 @@ static size_t pixels_scratch_size(const Call *call, const Workspace *work) {
 }
 
 FORMULA void gather_blocks(const View *pixels, Shape shape, size_t line, int block, uint8_t *bytes) {
-    size_t run = 3 * (size_t)block, step = pixels->stride;
+    size_t run = 3 * (size_t)block;
     for (int y = 0; y < block; y++) {
         size_t row = view_row_at(pixels, line / shape.height, (int)(line % shape.height) * block + y, 0);
         const uint8_t *source = (const uint8_t *)view_row(pixels, row);
         for (size_t x = 0; x < (size_t)shape.width; x++)
-            for (size_t i = 0; i < (size_t)block; i++)
-                memcpy(bytes + x * shape.channels + y * run + 3 * i, source + (x * block + i) * step, 3);
+            memcpy(bytes + x * shape.channels + y * run, source + x * run, run);
     }
 }
 
@@ -55,10 +54,14 @@ static void pixels(const Call *call, const Workspace *work) {
                 gather_blocks(&x, y.shape, line, 2, bytes);
             else
                 gather_blocks(&x, y.shape, line, call->attributes.stride, bytes);
-            for (size_t run = 0; run < (size_t)runs; run++)
-                for (int i = 0; i < length; i += LANES)
-                    real_store(y.type, y.data, (line * y.shape.width + run) * y.stride + i, length - i,
-                               real_load(TYPE_U8, bytes, run * length + i, length - i) / 255.0f);
+            for (size_t run = 0; run < (size_t)runs; run++) {
+                char *target = view_row(&y, line * y.shape.width + run);
+                if (y.type == TYPE_U8)
+                    memcpy(target, bytes + run * length, length);
+                for (int i = 0; y.type != TYPE_U8 && i < length; i += LANES)
+                    real_store(y.type, target, i, length - i,
+                               real_load(TYPE_U8, bytes, run * length + i, length - i) * (1 / 255.0f));
+            }
         }
     }
 }
@@ -66,7 +69,7 @@ static void pixels(const Call *call, const Workspace *work) {
 // The processor's own prefetching loses the thread in the gaps of a slice.
 FORMULA Real row_load_ahead(const View *view, size_t row, int channel) {
     enum { ROWS_AHEAD = 16 };
-    Type type = view->type == TYPE_BF16 ? TYPE_BF16 : TYPE_F32;
+    Type type = view->type;
     __builtin_prefetch((const char *)view->data + ((row + ROWS_AHEAD) * view->stride + channel) * type_size(type));
     return row_load(type, view, row, channel);
 }

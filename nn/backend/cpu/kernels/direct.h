@@ -1,5 +1,6 @@
-// What our own convolutions share. Their operands are 32-bit words: one f32, or two bf16 whose products are summed
-// by a single instruction. A tile of sums stays in registers while one operand is broadcast against the other.
+// What our own convolutions share. Their operands are 32-bit words: one f32, or two bf16 or four bytes whose
+// products are summed by a single instruction. A tile of sums stays in registers while one operand is broadcast against
+// the other.
 #pragma once
 #include "nn/backend/cpu/kernels/kernels.h"
 
@@ -10,12 +11,13 @@ enum { WORD = 4, VECTOR = WORD * LANES };
 #else
 #define DIRECT_TAKES_BF16 false
 #endif
+#define DIRECT_TAKES_U8 (LANES >= 8)
 
 Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work);
 void KERNEL(direct_gradient_run)(const Plan *base, const Workspace *work);
 
 FORMULA int values_in_word(Type type) {
-    return type == TYPE_BF16 ? 2 : 1;
+    return WORD / (int)type_size(type);
 }
 
 FORMULA Real broadcast_word(const char *word) {
@@ -31,6 +33,27 @@ FORMULA Real multiply_add(Type type, Real sum, Real a, Real b) {
 #endif
     (void)type;
     return sum + a * b;
+}
+
+// The sums are 32-bit integers. Without VNNI, pairs of products must fit in 16 bits: see Device.largest_weight.
+FORMULA Real multiply_add_bytes(bool dot, Real sum, Real weights, Real inputs) {
+#if LANES >= 8
+    if (dot) {
+        // The compiler may not use VNNI elsewhere in this file, since the processor may lack it.
+#if LANES == 16
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(inputs), "v"(weights));
+#else
+        __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(inputs), "x"(weights));
+#endif
+        return sum;
+    }
+    typedef __typeof__(X86(set1_epi16)(1)) Native;
+    Native pairs = X86(maddubs_epi16)((Native)inputs, (Native)weights);
+    return (Real)((Integers)sum + (Integers)X86(madd_epi16)(pairs, X86(set1_epi16)(1)));
+#else
+    (void)dot, (void)weights, (void)inputs;
+    return sum;
+#endif
 }
 
 FORMULA Real pair_up(Halves first, Halves second) {

@@ -11,12 +11,12 @@
 extern const Kernel KERNEL(pixels), KERNEL(add), KERNEL(normalize), KERNEL(normalize_gradient), KERNEL(maxpool),
     KERNEL(maxpool_gradient), KERNEL(upsample), KERNEL(upsample_gradient), KERNEL(optimize);
 extern const Kernel KERNEL(reduce), KERNEL(broadcast), KERNEL(sample), KERNEL(sample_gradient);
-extern const Kernel KERNEL(depthwise), KERNEL(depthwise_gradient);
+extern const Kernel KERNEL(depthwise), KERNEL(depthwise_gradient), KERNEL(requantize);
 extern const Method KERNEL(direct), KERNEL(blas);
 
 void KERNEL(compose)(const Composition *compositions, View pixels);
 void KERNEL(convert)(View target, View source);
-Peaks KERNEL(measure_peaks)(float *values, size_t count, int threads);
+Peaks KERNEL(measure_peaks)(float *values, size_t count, bool byte_dot, int threads);
 
 // Adds up `parts` arrays of `count` values, which start `step` values apart.
 void KERNEL(sum_parts)(float *sums, const float *first, size_t count, int parts, size_t step);

@@ -75,6 +75,8 @@ static void run(const Call *call, const Workspace *work) {
         for (int y = 0; y < shape.height; y++)
             if (call->outputs[0].type == TYPE_BF16)
                 run_line(TYPE_BF16, call, image, y);
+            else if (call->outputs[0].type == TYPE_U8)
+                run_line(TYPE_U8, call, image, y);
             else
                 run_line(TYPE_F32, call, image, y);
 }

@@ -4,6 +4,7 @@ const Kernels KERNEL(kernels) = {
     .of_kind =
         {
             [OP_PIXELS] = &KERNEL(pixels),
+            [OP_REQUANTIZE] = &KERNEL(requantize),
             [OP_DEPTHWISE] = &KERNEL(depthwise),
             [OP_DEPTHWISE_INPUT_GRADIENT] = &KERNEL(depthwise),
             [OP_DEPTHWISE_WEIGHT_GRADIENT] = &KERNEL(depthwise_gradient),
