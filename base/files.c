@@ -78,6 +78,28 @@ bool file_write(const char *path, const void *bytes, size_t size, Error *error) 
     return ok || FAIL(error, "%s: cannot be written: %s", path, strerror(cause));
 }
 
+FileIdentity file_identity(const char *path) {
+    FileIdentity identity = {0};
+    struct stat status;
+    if (stat(path, &status) == 0)
+        snprintf(identity.text, sizeof identity.text, "%jx:%jx", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return identity;
+}
+
+size_t file_size(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? (size_t)status.st_size : 0;
+}
+
+size_t file_read_part(const char *path, size_t offset, void *bytes, size_t size) {
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    ssize_t count = pread(file, bytes, size, (off_t)offset);
+    close(file);
+    return (size_t)GREATER(count, 0);
+}
+
 bool file_exists(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);

@@ -12,6 +12,18 @@ char *file_read_text(const char *path, size_t limit, Error *error);
 // Replaces the file in one step: a reader, or a crash, sees the old contents or the new.
 bool file_write(const char *path, const void *bytes, size_t size, Error *error);
 
+// The same for every path that leads to one file or folder, and empty if there is none.
+typedef struct {
+    char text[40];
+} FileIdentity;
+
+FileIdentity file_identity(const char *path);
+
+size_t file_size(const char *path); // 0 if there is no such file
+
+// Reads up to `size` bytes from `offset` on, and returns how many there were: 0 after any failure.
+size_t file_read_part(const char *path, size_t offset, void *bytes, size_t size);
+
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
 bool folder_create(const char *path, Error *error);        // with its parents

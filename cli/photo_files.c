@@ -10,23 +10,9 @@
 #include <errno.h>
 #include <fts.h>
 #include <string.h>
-#include <sys/stat.h>
-
-typedef struct {
-    char text[40]; // empty if there is no such file
-} Identity;
-
-// The same for every path that leads to one file.
-static Identity identity_of(const char *path) {
-    Identity identity = {0};
-    struct stat status;
-    if (stat(path, &status) == 0)
-        snprintf(identity.text, sizeof identity.text, "%jx:%jx", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-    return identity;
-}
 
 static bool is_out(const PhotoFiles *files, const char *folder) {
-    return files->out && strcmp(identity_of(files->out).text, identity_of(folder).text) == 0;
+    return files->out && strcmp(file_identity(files->out).text, file_identity(folder).text) == 0;
 }
 
 static void add_file(PhotoFiles *files, const char *path, const char *below) {
@@ -36,7 +22,7 @@ static void add_file(PhotoFiles *files, const char *path, const char *below) {
     APPEND(files->paths, files->count, text_copy(path));
     free(stem);
     free(folder);
-    Identity identity = files->out ? identity_of(path) : (Identity){0};
+    FileIdentity identity = files->out ? file_identity(path) : (FileIdentity){0};
     if (identity.text[0])
         json_object_set_new(files->inputs, identity.text, json_true());
 }
@@ -138,7 +124,7 @@ static int request_name(PhotoFiles *files, const char *name) {
 static bool claim(PhotoFiles *files, const char *name, const char *path) {
     char *array = text_format("%s.npy", name), *drawing = text_format("%s.svg", name);
     const char *paths[] = {path, array, drawing};
-    bool allowed = !json_object_get(files->inputs, identity_of(path).text);
+    bool allowed = !json_object_get(files->inputs, file_identity(path).text);
     for (int i = 0; i < COUNT_OF(paths); i++)
         allowed = allowed && ledger_allows(&files->ledger, paths[i]);
     for (int i = 0; allowed && i < COUNT_OF(paths); i++)

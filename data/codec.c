@@ -143,6 +143,13 @@ bool image_inspect(const char *path, bool decode_pixels, ImageHeader *header, Er
     return true;
 }
 
+bool image_has_end(const char *path) {
+    char end[8];
+    size_t size = file_size(path);
+    return size >= sizeof end && file_read_part(path, size - sizeof end, end, sizeof end) == sizeof end &&
+           (memcmp(end + sizeof end - 2, "\xFF\xD9", 2) == 0 || memcmp(end, "IEND", 4) == 0);
+}
+
 bool image_measure(const char *path, int *width, int *height, Error *error) {
     ImageHeader header = {0};
     bool ok = image_inspect(path, false, &header, error);

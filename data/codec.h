@@ -18,6 +18,9 @@ typedef struct {
 
 bool image_inspect(const char *path, bool decode_pixels, ImageHeader *header, Error *error);
 
+// Whether it is a JPEG or a PNG that ends as a whole one does. A failed copy leaves none that does. Thread-safe.
+bool image_has_end(const char *path);
+
 // Moves a box from the stored pixels to the upright picture.
 Box box_turn_upright(Box box, const ImageHeader *header);
 

@@ -42,13 +42,27 @@ static void read_entry(Entry *entry, bool decode, Problems *problems) {
         read_yolo(entry, problems);
     else if (entry->format == FORMAT_NONE)
         problem_add(problems, WARNING_NO_LABEL, entry->image, 0, "has no label file");
+    if (entry->format != FORMAT_COCO && entry->mark_count) { // complete, so the room to grow is given back
+        Mark *marks = duplicate(entry->marks, entry->mark_count, sizeof *marks);
+        free(entry->marks);
+        entry->marks = marks;
+    }
 }
 
-static void read_entries(Reading *reading, bool decode) {
+static bool is_slow_to_decode(const Reading *reading) {
+    size_t bytes = 0;
+    for (int i = 0; i < reading->entry_count && bytes <= PROMPT_BYTES; i++)
+        bytes += file_size(reading->entries[i].image);
+    return bytes > PROMPT_BYTES;
+}
+
+static void read_entries(Reading *reading, DatasetOptions options) {
+    bool trust_ends = options.promptly && is_slow_to_decode(reading);
     read_voc_prepare();
 #pragma omp parallel for schedule(dynamic, 4)
     for (int i = 0; i < reading->entry_count; i++) {
-        read_entry(&reading->entries[i], decode, reading->problems);
+        Entry *entry = &reading->entries[i];
+        read_entry(entry, options.decode_images && !(trust_ends && image_has_end(entry->image)), reading->problems);
         if (omp_get_thread_num() == 0 && i % 256 == 0 && i)
             log_progress((double)i / reading->entry_count, "reading %d images", reading->entry_count);
     }
@@ -105,10 +119,10 @@ static int compare_samples(const void *first, const void *second) {
 }
 
 // Names start from `common`, so that they are the same whether a folder or its description was given.
-static void add_samples(const Reading *reading, const char *common, Dataset *dataset) {
+static void add_samples(Reading *reading, const char *common, Dataset *dataset) {
     dataset->samples = NEW(Sample, reading->entry_count);
     for (int i = 0; i < reading->entry_count; i++) {
-        const Entry *entry = &reading->entries[i];
+        Entry *entry = &reading->entries[i];
         if (!entry->header.width)
             continue;
         char *absolute = path_absolute(reading->current, entry->image);
@@ -125,11 +139,13 @@ static void add_samples(const Reading *reading, const char *common, Dataset *dat
             if (entry->marks[j].label.class_index >= 0)
                 sample.labels[sample.label_count++] = entry->marks[j].label;
         dataset->samples[dataset->sample_count++] = sample;
+        entry_free(entry); // so that the next samples reuse its memory
+        *entry = (Entry){0};
     }
     qsort(dataset->samples, dataset->sample_count, sizeof(Sample), compare_samples);
 }
 
-static void read_contents(Reading *reading, const char *path, bool decode, Dataset *dataset) {
+static void read_contents(Reading *reading, const char *path, DatasetOptions options, Dataset *dataset) {
     check_splits(reading, path);
     char *common = common_folder(reading);
     if (common && !folder_exists(path)) {
@@ -137,11 +153,11 @@ static void read_contents(Reading *reading, const char *path, bool decode, Datas
         // Lists may gather images from all over the disk, and that does not make the disk the data set.
         dataset->root = path_is_general(common) ? path_folder(reading->entries[0].image) : text_copy(common);
     }
-    read_entries(reading, decode);
+    read_entries(reading, options);
     marks_settle(reading);
     classes_settle(reading, dataset);
     add_samples(reading, common, dataset);
-    if (decode)
+    if (options.decode_images)
         twins_report(dataset, reading->problems);
     if (!dataset->class_count && !reading->problems->fault_count)
         problem_add(reading->problems, FAULT_LAYOUT, path, 0, "has no boxes and no class list; label some objects");
@@ -158,7 +174,7 @@ Dataset *dataset_inspect(const char *path, const DatasetOptions *options, Proble
     else if (!read_layout(&reading, path, &error))
         problem_add_error(problems, FAULT_LAYOUT, &error);
     else
-        read_contents(&reading, path, options && options->decode_images, dataset);
+        read_contents(&reading, path, options ? *options : (DatasetOptions){0}, dataset);
     problems_sort(problems);
     for (int i = 0; i < reading.entry_count; i++)
         entry_free(&reading.entries[i]);

@@ -34,8 +34,11 @@ typedef struct {
     char *base; // the absolute folder from which the samples' names start
 } Dataset;
 
+enum { PROMPT_BYTES = 64 << 20 }; // under a second of decoding
+
 typedef struct {
     bool decode_images; // decode every image, so that broken and identical ones are found now; else only read headers
+    bool promptly;      // with that: past PROMPT_BYTES of images, decode only those that may have been cut off
 } DatasetOptions;
 
 // Reads a folder or a description file. Warnings are logged; any fault is an error that names its file.

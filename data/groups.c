@@ -9,7 +9,7 @@
 
 #include <glib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <zlib.h>
 
 enum { RUNS = 20 };
 
@@ -61,8 +61,20 @@ static int *first_with_key(char **keys, int count) {
     return firsts;
 }
 
-static char *digest_of(const char *path) {
-    Error ignored; // whatever uses the image reports it
+// Keys for a file, from the cheapest to the surest. One that cannot be read has none; whatever uses it reports that.
+static char *size_key(const char *path) {
+    size_t size = file_size(path);
+    return size ? text_format("%zx", size) : NULL;
+}
+
+static char *middle_key(const char *path) {
+    unsigned char bytes[1024];
+    size_t size = file_size(path), count = file_read_part(path, size / 2, bytes, sizeof bytes);
+    return count ? text_format("%zx %lx", size, crc32_z(0, bytes, count)) : NULL;
+}
+
+static char *digest_key(const char *path) {
+    Error ignored;
     size_t size;
     unsigned char *bytes = file_read(path, SIZE_MAX - 1, &size, &ignored);
     char *digest = bytes ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, bytes, size) : NULL;
@@ -70,23 +82,39 @@ static char *digest_of(const char *path) {
     return digest;
 }
 
-// For each place, the first whose file is identical. Only files that share their size with another are read.
+static char *identity_key(const char *path) {
+    FileIdentity identity = file_identity(path);
+    return identity.text[0] ? text_copy(identity.text) : NULL;
+}
+
+// As first_with_key, for the files that `wanted` marks, or for all if it is NULL.
+static int *first_alike(const Subset *samples, const bool *wanted, char *(*key_of)(const char *path)) {
+    char **keys = NEW(char *, samples->count);
+#pragma omp parallel for schedule(dynamic, 16)
+    for (int i = 0; i < samples->count; i++)
+        keys[i] = !wanted || wanted[i] ? key_of(sample_at(samples, i)->path) : NULL;
+    return first_with_key(keys, samples->count);
+}
+
+// For each place, the first whose file is identical. In a large set most files share their size with another, so a
+// file is only read whole if a piece of it matches too, and only once however many links lead to it.
 static int *find_twins(const Subset *samples) {
-    char **sizes = NEW(char *, samples->count), **digests = NEW(char *, samples->count);
-    for (int i = 0; i < samples->count; i++) {
-        struct stat status;
-        if (stat(sample_at(samples, i)->path, &status) == 0)
-            sizes[i] = text_format("%lld", (long long)status.st_size);
+    static char *(*const keys[])(const char *path) = {size_key, middle_key, digest_key};
+    int *twins = first_alike(samples, NULL, identity_key), *firsts = NULL;
+    bool *suspect = NEW(bool, samples->count);
+    for (int i = 0; i < samples->count; i++)
+        suspect[i] = twins[i] == i;
+    for (int stage = 0; stage < COUNT_OF(keys); stage++) {
+        free(firsts);
+        firsts = first_alike(samples, suspect, keys[stage]);
+        for (int i = 0; i < samples->count; i++)
+            suspect[i] = suspect[firsts[i]] = firsts[i] != i;
     }
-    int *firsts = first_with_key(sizes, samples->count), *sharing = NEW(int, samples->count);
     for (int i = 0; i < samples->count; i++)
-        sharing[firsts[i]]++;
-#pragma omp parallel for schedule(dynamic, 4)
-    for (int i = 0; i < samples->count; i++)
-        digests[i] = sharing[firsts[i]] > 1 ? digest_of(sample_at(samples, i)->path) : NULL;
+        twins[i] = firsts[twins[i]];
     free(firsts);
-    free(sharing);
-    return first_with_key(digests, samples->count);
+    free(suspect);
+    return twins;
 }
 
 void twins_report(const Dataset *dataset, Problems *problems) {

@@ -11,7 +11,6 @@
 #include <jansson.h>
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { VALIDATION_ONE_IN = 5, PROBES = 16 };
 
@@ -75,12 +74,10 @@ static char *recorded_name(const char *name) {
 // Two sets may both number their images from 1, so the record also describes a few. Either half of a description
 // will do: photos get compressed again, and labels get corrected.
 static json_t *describe_probe(const Sample *sample) {
-    struct stat status;
     json_int_t corners = 0;
     for (int i = 0; i < sample->label_count; i++)
         corners += lroundf(sample->labels[i].box.left) + 7919 * lroundf(sample->labels[i].box.bottom);
-    return json_pack("[II]", (json_int_t)(sample->path && stat(sample->path, &status) == 0 ? status.st_size : 0),
-                     corners);
+    return json_pack("[II]", (json_int_t)(sample->path ? file_size(sample->path) : 0), corners);
 }
 
 // 1 if the sample is as recorded, -1 if it is not, and 0 if it is no probe.

@@ -155,7 +155,8 @@ static void run_case(void **state) {
     for (const char *const *file = test->files; *file; file++)
         lay_out(*file);
     Problems problems = {0};
-    Dataset *dataset = dataset_inspect(test->data ? test->data : ".", &(DatasetOptions){true}, &problems);
+    Dataset *dataset =
+        dataset_inspect(test->data ? test->data : ".", &(DatasetOptions){.decode_images = true}, &problems);
     const char *first = problems.count ? problems.items[0].text : "";
     if (test->message ? !strstr(first, test->message) : problems.count)
         fail_msg("the first problem is \"%s\"", first);

@@ -96,8 +96,9 @@ static bool check_outputs(const Dataset *dataset, const RunRequest *request, Err
 
 bool run_open_data(Run *run, const RunRequest *request, const char *known, char **record, Error *error) {
     run->shares_dataset = request->dataset != NULL;
-    run->dataset = request->dataset ? request->dataset
-                                    : dataset_open(request->data, &(DatasetOptions){.decode_images = true}, error);
+    run->dataset = request->dataset
+                       ? request->dataset
+                       : dataset_open(request->data, &(DatasetOptions){.decode_images = true, .promptly = true}, error);
     if (!run->dataset || !check_outputs(run->dataset, request, error))
         return false;
     if (run->shares_dataset)

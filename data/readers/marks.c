@@ -2,9 +2,8 @@
 #include "base/memory.h"
 #include "data/readers/reading.h"
 
+#include <glib.h>
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
 // LabelImg showed the stored pixels up to 1.8.3 and the upright picture since; only the stated size tells which.
 typedef enum { FRAME_UPRIGHT, FRAME_STORED, FRAME_EITHER, FRAME_NEITHER } Frame;
@@ -112,33 +111,50 @@ static bool settle_box(const Entry *entry, Mark *mark, Problems *problems) {
     return true;
 }
 
-static bool is_repeated(const Entry *entry, int index, Table *seen, Problems *problems) {
-    const Mark *mark = &entry->marks[index];
-    uint32_t bits[4];
-    memcpy(bits, &mark->label.box, sizeof bits);
-    char key[256];
-    snprintf(key, sizeof key, "%x %x %x %x %d %d %s", bits[0], bits[1], bits[2], bits[3], mark->label.class_index,
-             mark->label.difficult, mark->name ? mark->name : "");
-    bool repeated = table_add(seen, key, index) != index;
+static gboolean marks_equal(gconstpointer first, gconstpointer second) {
+    const Mark *a = first, *b = second;
+    Box one = a->label.box, other = b->label.box;
+    return one.left == other.left && one.top == other.top && one.right == other.right && one.bottom == other.bottom &&
+           a->label.class_index == b->label.class_index && a->label.difficult == b->label.difficult &&
+           g_strcmp0(a->name, b->name) == 0;
+}
+
+static guint hash_mark(gconstpointer item) {
+    const Mark *mark = item;
+    Box box = mark->label.box;
+    const float corners[] = {box.left, box.top, box.right, box.bottom};
+    guint hash = mark->name ? g_str_hash(mark->name) : (guint)mark->label.class_index;
+    for (int i = 0; i < COUNT_OF(corners); i++)
+        hash = hash * 1000003 + (guint)(corners[i] * 1024);
+    return hash;
+}
+
+// `seen` keeps the mark's address, unless it is a repeat.
+static bool is_repeated(const Entry *entry, Mark *mark, GHashTable *seen, Problems *problems) {
+    bool repeated = g_hash_table_contains(seen, mark);
     if (repeated)
         report_box(entry, mark, WARNING_BOX_REPEATED, "is already in the image", problems);
+    else
+        g_hash_table_add(seen, mark);
     return repeated;
 }
 
 static void settle_entry(Entry *entry, const char *old_tool, Problems *problems) {
     bool usable = entry->header.width && settle_frame(entry, old_tool, problems);
-    Table seen = {0};
+    GHashTable *seen = g_hash_table_new(hash_mark, marks_equal);
     int kept = 0;
     for (int i = 0; i < entry->mark_count; i++) {
+        Mark *mark = &entry->marks[kept];
+        *mark = entry->marks[i];
         // COCO's own scoring counts a repeated box twice, and ours must agree with it.
-        if (usable && settle_box(entry, &entry->marks[i], problems) &&
-            (entry->format == FORMAT_COCO || !is_repeated(entry, i, &seen, problems)))
-            entry->marks[kept++] = entry->marks[i];
+        if (usable && settle_box(entry, mark, problems) &&
+            (entry->format == FORMAT_COCO || !is_repeated(entry, mark, seen, problems)))
+            kept++;
         else
-            free(entry->marks[i].name);
+            free(mark->name);
     }
     entry->mark_count = kept;
-    table_free(&seen);
+    g_hash_table_destroy(seen);
 }
 
 void marks_settle(Reading *reading) {

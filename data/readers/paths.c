@@ -11,7 +11,6 @@
 #include <glib.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 void names_take(Names *names, char *name) {
@@ -42,12 +41,8 @@ static int is_wanted(const struct dirent *item) {
 
 // Links can lead to a folder twice, or in a circle.
 static bool is_first_visit(const char *folder, Table *visited) {
-    struct stat status;
-    if (stat(folder, &status) != 0)
-        return true;
-    char identity[48];
-    snprintf(identity, sizeof identity, "%lx:%lx", (unsigned long)status.st_dev, (unsigned long)status.st_ino);
-    return table_find(visited, identity) < 0 && table_add(visited, identity, 0) == 0;
+    FileIdentity identity = file_identity(folder);
+    return !identity.text[0] || (table_find(visited, identity.text) < 0 && table_add(visited, identity.text, 0) == 0);
 }
 
 static bool walk(const char *folder, Table *visited, Names *files, Error *error) {
