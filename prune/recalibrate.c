@@ -1,16 +1,14 @@
 // Re-estimates BN statistics, as the mean of those of augmented batches.
 #include "prune/prune.h"
 
-#include "base/log.h"
 #include "base/memory.h"
-#include "data/loader.h"
+#include "prune/batches.h"
 #include "prune/channels.h"
 
 #include <math.h>
-#include <omp.h>
 #include <string.h>
 
-enum { BATCH = 16, BATCHES = 16, CACHE_BYTES = 512 << 20 };
+enum { MOST_BATCH = 16, MOST_MODELS = 2 };
 
 // Takes batch number `count`'s statistics into the running means of them.
 static void average_in(const Graph *graph, const float *values, int count, float *means) {
@@ -22,45 +20,64 @@ static void average_in(const Graph *graph, const float *values, int count, float
     }
 }
 
-static bool run_batch(Engine *engine, Loader *loader, int number, float *values, Error *error) {
-    Batch batch;
-    int per_epoch = loader_batch_count(loader);
-    return loader_batch(loader, &DEFAULT_AUGMENTATION, number / per_epoch, number % per_epoch, &batch, error) &&
-           engine_compose(engine, batch.compositions, error) && engine_run(engine, error) &&
-           engine_save(engine, STORE_VALUES, values, error);
+// Models of one input size, the largest first. They take each batch in turn, so that its images are decoded once.
+typedef struct {
+    Model *models[MOST_MODELS];
+    int count;
+    Engine *engines[MOST_MODELS];
+    float *values;
+} Estimate;
+
+static bool run_batch(void *context, const Batch *batch, int number, Error *error) {
+    Estimate *estimate = context;
+    for (int i = 0; i < estimate->count; i++) {
+        Engine *engine = estimate->engines[i];
+        if (!engine_compose(engine, batch->compositions, error) || !engine_run(engine, error) ||
+            !engine_save(engine, STORE_VALUES, estimate->values, error))
+            return false;
+        average_in(&estimate->models[i]->graph, estimate->values, number, estimate->models[i]->values);
+    }
+    return true;
+}
+
+// Halves the batch until the engines take at most half of the free memory; images and scratch need the rest.
+static bool fit_batch(Device *device, const Estimate *estimate, EngineOptions *options, Error *error) {
+    for (options->batch = MOST_BATCH; options->batch > 1; options->batch /= 2) {
+        size_t bytes;
+        if (!engine_measure(device, estimate->models[0], options, &bytes, error))
+            return false;
+        if (bytes * estimate->count <= device->free_bytes(device) / 2)
+            break;
+    }
+    return true;
+}
+
+static bool recalibrate(Device *device, Type precision, Estimate *estimate, const Subset *samples, uint64_t seed,
+                        Error *error) {
+    if (!samples->count)
+        return FAIL(error, "%s: there are no training images to estimate statistics on", samples->dataset->root);
+    int size = estimate->models[0]->size;
+    EngineOptions options = {.purpose = PURPOSE_CALIBRATE, .height = size, .width = size, .precision = precision};
+    bool ok = fit_batch(device, estimate, &options, error);
+    for (int i = 0; ok && i < estimate->count; i++) {
+        estimate->engines[i] = engine_create(device, estimate->models[i], &options, error);
+        ok = estimate->engines[i] != NULL;
+    }
+    Loader *loader = batches_open(samples, size, options.batch, seed, NULL);
+    estimate->values = NEW(float, GREATER(estimate->models[0]->graph.value_count,
+                                          estimate->models[estimate->count - 1]->graph.value_count));
+    ok = ok && batches_visit(loader, MEASURED_IMAGES / options.batch, "re-estimating batch norm statistics", run_batch,
+                             estimate, error);
+    free(estimate->values);
+    loader_free(loader);
+    for (int i = 0; i < estimate->count && estimate->engines[i]; i++)
+        engine_free(estimate->engines[i]);
+    return ok;
 }
 
 bool prune_recalibrate(Device *device, Type precision, Model *model, const Subset *samples, uint64_t seed,
                        Error *error) {
-    if (!samples->count)
-        return FAIL(error, "%s: there are no training images to estimate statistics on", samples->dataset->root);
-    EngineOptions options = {.purpose = PURPOSE_CALIBRATE,
-                             .batch = BATCH,
-                             .height = model->size,
-                             .width = model->size,
-                             .precision = precision};
-    Engine *engine = engine_create(device, model, &options, error);
-    if (!engine)
-        return false;
-    LoaderOptions loading = {.size = model->size,
-                             .batch = BATCH,
-                             .seed = seed,
-                             .threads = omp_get_max_threads(),
-                             .cache_bytes = CACHE_BYTES};
-    Loader *loader = loader_create(samples, &loading);
-    float *values = NEW(float, model->graph.value_count);
-    bool ok = true;
-    for (int number = 0; ok && number < BATCHES; number++) {
-        log_progress((double)number / BATCHES, "re-estimating batch norm statistics");
-        ok = run_batch(engine, loader, number, values, error);
-        if (ok)
-            average_in(&model->graph, values, number, model->values);
-    }
-    log_progress_end();
-    free(values);
-    loader_free(loader);
-    engine_free(engine);
-    return ok;
+    return recalibrate(device, precision, &(Estimate){.models = {model}, .count = 1}, samples, seed, error);
 }
 
 // `before` and `after` were measured on the same images, without and with the cut. Each channel's normalised output
@@ -86,8 +103,7 @@ Model *prune_cut_calibrated(Device *device, Type precision, const Model *model, 
     if (!pruned || !memchr(selected, true, model->graph.value_count))
         return pruned;
     Model *measured = model_copy(model), *after = model_copy(pruned), *before = NULL;
-    if (prune_recalibrate(device, precision, measured, samples, seed, error) &&
-        prune_recalibrate(device, precision, after, samples, seed, error))
+    if (recalibrate(device, precision, &(Estimate){.models = {measured, after}, .count = 2}, samples, seed, error))
         before = prune_cut_trial(measured, selected, error); // only to lay its statistics out as the pruned model's are
     if (before) {
         correct_statistics(pruned, before->values, after->values);

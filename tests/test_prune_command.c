@@ -89,6 +89,45 @@ static void statistics_become_those_of_augmented_images(void **state) {
     model_free(model);
 }
 
+static size_t room, largest_request;
+static void *(*allocate_on_cpu)(Device *device, size_t size, Error *error);
+
+static size_t report_room(Device *device) {
+    (void)device;
+    return room;
+}
+
+static void *watch_allocation(Device *device, size_t size, Error *failure) {
+    largest_request = GREATER(largest_request, size);
+    return allocate_on_cpu(device, size, failure);
+}
+
+static void statistics_are_estimated_in_the_memory_that_is_free(void **state) {
+    (void)state;
+    Dataset *dataset = dataset_open(data, &(DatasetOptions){0}, &error);
+    Subset samples = subset_of_all(dataset);
+    Device *device = cpu_open(1, NULL, &error);
+    allocate_on_cpu = device->allocate;
+    device->allocate = watch_allocation;
+    device->free_bytes = report_room;
+    float means[2];
+    room = SIZE_MAX;
+    for (int i = 0; i < COUNT_OF(means); i++) {
+        Model *model = build("[net]\nsize=64\n[conv]\nname=red\nfilters=8\n[yolo]\nanchors=4,16\n");
+        memcpy(values_of(model, "red.conv.weight"), (float[]){1, 0, 0}, 3 * sizeof(float));
+        largest_request = 0;
+        assert_true(prune_recalibrate(device, TYPE_F32, model, &samples, 0, &error));
+        assert_in_range(largest_request, 1, room);
+        room = largest_request / 2;
+        means[i] = values_of(model, "red.bn.running_mean")[0];
+        model_free(model);
+    }
+    assert_float_equal(means[1], means[0], 0.02);
+    device->close(device);
+    free(samples.indices);
+    dataset_free(dataset);
+}
+
 // The statistics of `last` are nothing like those of these images, and must stay so.
 static void calibration_corrects_only_what_the_cut_changed(void **state) {
     (void)state;
@@ -250,6 +289,7 @@ static void the_printed_anchors_paste_into_a_cfg(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(statistics_become_those_of_augmented_images),
+        cmocka_unit_test(statistics_are_estimated_in_the_memory_that_is_free),
         cmocka_unit_test(calibration_corrects_only_what_the_cut_changed),
         cmocka_unit_test(prune_reports_what_it_wrote),
         cmocka_unit_test(data_brings_scores_and_new_statistics),

@@ -1,13 +1,27 @@
 #include "train/taylor.h"
 
-#include "base/log.h"
 #include "base/memory.h"
+#include "prune/batches.h"
 #include "prune/scores.h"
 #include "train/stepper.h"
 
-#include <omp.h>
+enum { BATCH = 8 };
 
-enum { BATCH = 8, BATCHES = 32, CACHE_BYTES = 512 << 20 };
+typedef struct {
+    const Model *model;
+    Stepper stepper;
+    float *gradients, *scores;
+} Scoring;
+
+static bool score_batch(void *context, const Batch *batch, int number, Error *error) {
+    (void)number;
+    Scoring *scoring = context;
+    if (!stepper_run(&scoring->stepper, batch, (StepSettings){.restart = true}, error) ||
+        !engine_save_vectors(scoring->stepper.engine, STORE_GRADIENTS, scoring->gradients, error))
+        return false;
+    scores_add_taylor(scoring->model, scoring->gradients, scoring->scores);
+    return true;
+}
 
 float *taylor_scores(Device *device, Type precision, const Model *model, const Subset *samples, uint64_t seed,
                      Error *error) {
@@ -15,30 +29,16 @@ float *taylor_scores(Device *device, Type precision, const Model *model, const S
     recipe.batch = BATCH;
     recipe.size = model->size;
     int *class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
-    Loader *loader = loader_create(samples, &(LoaderOptions){.size = model->size,
-                                                             .batch = BATCH,
-                                                             .seed = seed,
-                                                             .threads = omp_get_max_threads(),
-                                                             .cache_bytes = CACHE_BYTES,
-                                                             .class_map = class_map});
-    float *scores = NEW(float, model->graph.value_count), *gradients = NEW(float, model->graph.value_count);
-    Stepper stepper;
-    bool ok = stepper_open(&stepper, device, precision, model, NULL, &recipe,
-                           loader_most_targets(loader, &recipe.augmentation), error);
-    for (int number = 0, per_epoch = loader_batch_count(loader); ok && number < BATCHES; number++) {
-        log_progress((double)number / BATCHES, "scoring channels");
-        Batch batch;
-        ok = loader_batch(loader, &recipe.augmentation, number / per_epoch, number % per_epoch, &batch, error) &&
-             stepper_run(&stepper, &batch, (StepSettings){.restart = true}, error) &&
-             engine_save_vectors(stepper.engine, STORE_GRADIENTS, gradients, error);
-        if (ok)
-            scores_add_taylor(model, gradients, scores);
-    }
-    log_progress_end();
-    stepper_close(&stepper);
+    Loader *loader = batches_open(samples, model->size, BATCH, seed, class_map);
+    float *scores = NEW(float, model->graph.value_count);
+    Scoring scoring = {.model = model, .gradients = NEW(float, model->graph.value_count), .scores = scores};
+    bool ok = stepper_open(&scoring.stepper, device, precision, model, NULL, &recipe,
+                           loader_most_targets(loader, &DEFAULT_AUGMENTATION), error) &&
+              batches_visit(loader, MEASURED_IMAGES / BATCH, "scoring channels", score_batch, &scoring, error);
+    stepper_close(&scoring.stepper);
     loader_free(loader);
     free(class_map);
-    free(gradients);
+    free(scoring.gradients);
     if (ok)
         return scores;
     free(scores);
