@@ -109,11 +109,34 @@ static Detection decode(const Call *call, const Heads *heads, int image, Key key
     return detection;
 }
 
-static bool is_suppressed(const Detection *kept, int count, const Detection *detection, float iou) {
-    for (int i = 0; i < count; i++)
-        if (kept[i].class_index == detection->class_index && detect_overlaps(kept[i].box, detection->box, iou))
-            return true;
-    return false;
+enum { BLOCK = 16 };
+
+// Detections that were kept, laid out so that a candidate is held against a block of them at once.
+typedef struct {
+    float left[BLOCK], top[BLOCK], right[BLOCK], bottom[BLOCK];
+    int class_number[BLOCK]; // from 1, so that an empty place matches nothing
+} Block;
+
+static void keep(Block *blocks, int place, const Detection *detection) {
+    Block *block = &blocks[place / BLOCK];
+    int i = place % BLOCK;
+    if (!i)
+        *block = (Block){0};
+    block->left[i] = detection->box.left;
+    block->top[i] = detection->box.top;
+    block->right[i] = detection->box.right;
+    block->bottom[i] = detection->box.bottom;
+    block->class_number[i] = detection->class_index + 1;
+}
+
+static bool is_suppressed(const Block *blocks, int count, Detection detection, float iou) {
+    int suppressed = 0;
+    for (const Block *block = blocks; !suppressed && block < blocks + DIVIDE_UP(count, BLOCK); block++)
+        for (int i = 0; i < BLOCK; i++)
+            suppressed |= (block->class_number[i] == detection.class_index + 1) &
+                          detect_overlaps((Box){block->left[i], block->top[i], block->right[i], block->bottom[i]},
+                                          detection.box, iou);
+    return suppressed;
 }
 
 static size_t most_candidates(const Call *call, const Context *context) {
@@ -123,8 +146,14 @@ static size_t most_candidates(const Call *call, const Context *context) {
     return LESSER(possible, (size_t)GREATER(context->detect.most_candidates, 1));
 }
 
+// A thread's keys, then its blocks.
+static size_t thread_scratch(const Call *call, const Context *context) {
+    return 2 * most_candidates(call, context) * sizeof(Key) +
+           DIVIDE_UP((size_t)context->detect.most_detections, BLOCK) * sizeof(Block);
+}
+
 static size_t scratch_size(const Call *call, const Workspace *work) {
-    return most_candidates(call, work->context) * 2 * work->threads * sizeof(Key);
+    return thread_scratch(call, work->context) * work->threads;
 }
 
 static void run(const Call *call, const Workspace *work) {
@@ -133,15 +162,19 @@ static void run(const Call *call, const Workspace *work) {
     int most_detections = context->detect.most_detections;
 #pragma omp parallel for schedule(dynamic)
     for (int image = 0; image < call->inputs[0].shape.batch; image++) {
-        Candidates candidates = {(Key *)work->scratch + 2 * most * omp_get_thread_num(), 0, most, 0};
+        Key *keys = (Key *)((char *)work->scratch + thread_scratch(call, context) * omp_get_thread_num());
+        Block *blocks = (Block *)(keys + 2 * most);
+        Candidates candidates = {keys, 0, most, 0};
         gather(&candidates, call, context, image);
         make_heap(&candidates);
         Detection *kept = (Detection *)call->outputs[0].data + (size_t)image * most_detections;
         int count = 0;
         for (size_t tried = 0; tried < most && candidates.count && count < most_detections; tried++) {
             Detection detection = decode(call, &context->heads, image, take_best(&candidates));
-            if (!is_suppressed(kept, count, &detection, context->detect.iou))
-                kept[count++] = detection;
+            if (is_suppressed(blocks, count, detection, context->detect.iou))
+                continue;
+            keep(blocks, count, &detection);
+            kept[count++] = detection;
         }
         memset(kept + count, 0, (size_t)(most_detections - count) * sizeof *kept);
         ((int *)call->outputs[1].data)[image] = count;
