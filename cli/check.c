@@ -18,10 +18,16 @@ static json_t *describe_sample(const Dataset *dataset, const Sample *sample) {
                      "split", sample->split == SPLIT_NONE ? NULL : split_name(sample->split), "boxes", boxes);
 }
 
-static json_t *describe(const Dataset *dataset, const Census *census, const Problems *problems) {
-    json_t *images = json_array(), *classes = json_array(), *found = json_array();
-    for (int i = 0; i < dataset->sample_count; i++)
-        json_array_append_new(images, describe_sample(dataset, &dataset->samples[i]));
+static void print_part(const char *before, json_t *part) {
+    char *text = json_dumps(part, JSON_REAL_PRECISION(7));
+    printf("%s%s", before, text);
+    free(text);
+    json_decref(part);
+}
+
+// An image at a time, because a tree of all the boxes would take many times the memory that the data set does.
+static void print_all(const Dataset *dataset, const Census *census, const Problems *problems) {
+    json_t *classes = json_array(), *found = json_array();
     for (int i = 0; i < dataset->class_count; i++)
         json_array_append_new(classes, json_pack("{sosisi}", "name", json_text(dataset->class_names[i]), "images",
                                                  census->classes[i].images, "boxes", census->classes[i].boxes));
@@ -31,7 +37,12 @@ static json_t *describe(const Dataset *dataset, const Census *census, const Prob
                                                "kind", problem_title(kind), "message",
                                                json_text(problems->items[i].text), "remedy", problem_remedy(kind)));
     }
-    return json_pack("{sososo}", "classes", classes, "images", images, "problems", found);
+    print_part("{\"classes\": ", classes);
+    fputs(", \"images\": [", stdout);
+    for (int i = 0; i < dataset->sample_count; i++)
+        print_part(i ? ", " : "", describe_sample(dataset, &dataset->samples[i]));
+    print_part("], \"problems\": ", found);
+    puts("}");
 }
 
 static bool run(Parser *parser, Error *error) {
@@ -50,7 +61,7 @@ static bool run(Parser *parser, Error *error) {
     problems_log(&problems, all ? INT_MAX : EXAMPLES);
     Census census = census_take(dataset);
     if (json)
-        print_json(describe(dataset, &census, &problems));
+        print_all(dataset, &census, &problems);
     else if (dataset->sample_count)
         census_print(dataset, &census, stdout);
     int faults = problems.fault_count;
