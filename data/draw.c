@@ -131,34 +131,69 @@ static float mix(float from, float to, float share) {
 }
 
 float heat_at(const float *heat, int width, int height, float x, float y) {
-    x = fminf(fmaxf(x - 0.5F, 0), width - 1);
-    y = fminf(fmaxf(y - 0.5F, 0), height - 1);
+    x = LESSER(GREATER(x - 0.5F, 0), (float)(width - 1));
+    y = LESSER(GREATER(y - 0.5F, 0), (float)(height - 1));
     int left = (int)x, top = (int)y, right = LESSER(left + 1, width - 1);
     const float *upper = heat + (size_t)top * width, *lower = heat + (size_t)LESSER(top + 1, height - 1) * width;
     return mix(mix(upper[left], upper[right], x - left), mix(lower[left], lower[right], x - left), y - top);
 }
 
+enum { SHADES = 1024, OPAQUE = 1 << 16 };
+
+typedef struct {
+    uint32_t colour[3]; // times the opacity
+    uint32_t clear;     // of OPAQUE
+} Shade;
+
 // The usual blue-to-red scale, fading out at the cold end so that the photo stays readable.
-static void tint(uint8_t *pixel, float heat) {
+static Shade shade_of(float heat) {
     static const float RAMP[][4] = {{40, 40, 200, 0},     {30, 110, 255, 0.45F}, {20, 215, 205, 0.55F},
                                     {225, 240, 40, 0.6F}, {255, 140, 10, 0.65F}, {225, 15, 15, 0.7F}};
-    float place = fminf(fmaxf(heat, 0), 1) * (COUNT_OF(RAMP) - 1);
+    float place = heat * (COUNT_OF(RAMP) - 1);
     int stop = LESSER((int)place, COUNT_OF(RAMP) - 2);
-    float opacity = mix(RAMP[stop][3], RAMP[stop + 1][3], place - stop);
+    float opacity = OPAQUE * mix(RAMP[stop][3], RAMP[stop + 1][3], place - stop);
+    Shade shade = {.clear = OPAQUE - (uint32_t)opacity};
     for (int c = 0; c < 3; c++)
-        pixel[c] = lrintf(mix(pixel[c], mix(RAMP[stop][c], RAMP[stop + 1][c], place - stop), opacity));
+        shade.colour[c] = (uint32_t)(opacity * mix(RAMP[stop][c], RAMP[stop + 1][c], place - stop)) + OPAQUE / 2;
+    return shade;
+}
+
+// A pixel's centre in cells of a grid that reaches from `start` to `end`, or -1 if it lies outside.
+static float place_on_grid(int pixel, float start, float end, int cells) {
+    float share = ((float)pixel + 0.5F - start) / (end - start);
+    return share >= 0 && share <= 1 ? share * (float)cells : -1;
+}
+
+// `heat` is one row of cells, with the first and the last repeated.
+static void tint_row(uint8_t *pixel, int count, const float *columns, const float *heat, const Shade *shades) {
+    for (int x = 0; x < count; x++, pixel += 3) {
+        if (columns[x] < 0)
+            continue;
+        int cell = (int)(columns[x] + 0.5F);
+        float value = mix(heat[cell], heat[cell + 1], columns[x] + 0.5F - (float)cell);
+        const Shade *shade = &shades[(int)(LESSER(GREATER(value, 0), 1) * SHADES + 0.5F)];
+        for (int c = 0; c < 3; c++)
+            pixel[c] = (uint8_t)((pixel[c] * shade->clear + shade->colour[c]) / OPAQUE);
+    }
 }
 
 void draw_heat(Image *image, const float *heat, int width, int height, Box extent) {
+    Shade shades[SHADES + 1];
+    for (int i = 0; i <= SHADES; i++)
+        shades[i] = shade_of((float)i / SHADES);
+    float *columns = NEW(float, image->width);
+    for (int x = 0; x < image->width; x++)
+        columns[x] = place_on_grid(x, extent.left, extent.right, width);
 #pragma omp parallel for
-    for (int y = 0; y < image->height; y++)
-        for (int x = 0; x < image->width; x++) {
-            float across = (x + 0.5F - extent.left) / (extent.right - extent.left);
-            float down = (y + 0.5F - extent.top) / (extent.bottom - extent.top);
-            if (across >= 0 && across <= 1 && down >= 0 && down <= 1)
-                tint(image->pixels + ((size_t)y * image->width + x) * 3,
-                     heat_at(heat, width, height, across * width, down * height));
-        }
+    for (int y = 0; y < image->height; y++) {
+        float place = place_on_grid(y, extent.top, extent.bottom, height), *row = NEW(float, width + 2);
+        for (int cell = 0; cell < width + 2; cell++)
+            row[cell] = heat_at(heat, width, height, (float)cell - 0.5F, place);
+        if (place >= 0)
+            tint_row(image->pixels + (size_t)y * image->width * 3, image->width, columns, row, shades);
+        free(row);
+    }
+    free(columns);
 }
 
 static void draw_targets(Image *image, int place, const Target *targets, int target_count, char *const *class_names) {

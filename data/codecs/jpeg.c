@@ -1,3 +1,4 @@
+#include "base/files.h"
 #include "base/memory.h"
 #include "data/codecs/format.h"
 
@@ -7,11 +8,15 @@
 #include <setjmp.h>
 #include <string.h>
 
+enum { MOST_BUFFERED = 64 << 20 };
+
 typedef struct {
     struct jpeg_error_mgr manager;
     jmp_buf escape;
     bool may_lack_end; // some cameras omit the end marker; in a single scan, missing pixels are reported anyway
     uint8_t *inks;     // one row of a CMYK picture
+    uint8_t *bytes;    // the whole file, or NULL
+    size_t size;
     Error *error;
 } Context;
 
@@ -83,7 +88,10 @@ static bool decompress(struct jpeg_decompress_struct *codec, Context *context, D
     if (setjmp(context->escape))
         return false;
     jpeg_create_decompress(codec);
-    jpeg_stdio_src(codec, decoding->file);
+    if (context->bytes)
+        jpeg_mem_src(codec, context->bytes, context->size);
+    else
+        jpeg_stdio_src(codec, decoding->file);
     jpeg_save_markers(codec, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(codec, TRUE);
     jpeg_saved_marker_ptr marker = codec->marker_list;
@@ -97,10 +105,14 @@ static bool decompress(struct jpeg_decompress_struct *codec, Context *context, D
 
 bool decode_jpeg(Decoding *decoding, Error *error) {
     Context context = {.error = error};
+    // libjpeg's quick Huffman decoder needs more bytes in hand than its own file reader mostly has.
+    if (!decoding->header_only)
+        context.bytes = file_read(decoding->path, MOST_BUFFERED, &context.size, error);
     struct jpeg_decompress_struct codec = {.err = catch_errors(&context)};
     bool ok = decompress(&codec, &context, decoding);
     jpeg_destroy_decompress(&codec);
     free(context.inks);
+    free(context.bytes);
     return ok;
 }
 

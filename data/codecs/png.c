@@ -1,6 +1,7 @@
 #include "data/codecs/format.h"
 
 #include <png.h>
+#include <zlib.h>
 
 static void on_error(png_structp codec, const char *cause) {
     FILE *file = png_get_io_ptr(codec);
@@ -53,12 +54,31 @@ bool decode_png(Decoding *decoding, Error *error) {
     return ok;
 }
 
+static void on_write_error(png_structp codec, const char *cause) {
+    error_set(png_get_error_ptr(codec), "%s", cause);
+    png_longjmp(codec, 1);
+}
+
+// Photos have few repeats to search for, so coding only runs and differences is both quicker and smaller.
+static bool write_file(png_structp codec, png_infop info, const Image *image, FILE *stream) {
+    if (setjmp(png_jmpbuf(codec)))
+        return false;
+    png_init_io(codec, stream);
+    png_set_filter(codec, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP);
+    png_set_compression_strategy(codec, Z_RLE);
+    png_set_IHDR(codec, info, (png_uint_32)image->width, (png_uint_32)image->height, 8, PNG_COLOR_TYPE_RGB,
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_BASE, PNG_FILTER_TYPE_BASE);
+    png_write_info(codec, info);
+    for (int y = 0; y < image->height; y++)
+        png_write_row(codec, image->pixels + (size_t)y * image->width * 3);
+    png_write_end(codec, info);
+    return true;
+}
+
 bool encode_png(const Image *image, FILE *stream, Error *error) {
-    png_image description = {.version = PNG_IMAGE_VERSION,
-                             .width = (png_uint_32)image->width,
-                             .height = (png_uint_32)image->height,
-                             .format = PNG_FORMAT_RGB,
-                             .flags = PNG_IMAGE_FLAG_FAST};
-    return png_image_write_to_stdio(&description, stream, 0, image->pixels, 0, NULL) ||
-           FAIL(error, "%s", description.message);
+    png_structp codec = png_create_write_struct(PNG_LIBPNG_VER_STRING, error, on_write_error, on_warning);
+    png_infop info = png_create_info_struct(codec);
+    bool ok = info ? write_file(codec, info, image, stream) : FAIL(error, "out of memory");
+    png_destroy_write_struct(&codec, &info);
+    return ok;
 }
