@@ -33,6 +33,8 @@ void photo_free(Photo *photo) {
     *photo = (Photo){0};
 }
 
+enum { BURST_A_THREAD = 8 };
+
 typedef struct {
     bool done, ok;
     Photo photo;
@@ -50,6 +52,7 @@ struct Feed {
     Slot *slots; // a ring: photo i is in slot i % slot_count
     int slot_count;
     int claimed, taken;
+    int allowed; // photos before this one may be claimed
 };
 
 // Called with the lock held, which it gives up while it decodes.
@@ -68,7 +71,7 @@ static void *read_ahead(void *argument) {
     Feed *feed = argument;
     pthread_mutex_lock(&feed->crew.lock);
     while (!feed->crew.closing && feed->claimed < feed->count) {
-        if (feed->claimed < feed->taken + feed->slot_count)
+        if (feed->claimed < feed->allowed)
             read_one(feed);
         else
             pthread_cond_wait(&feed->crew.work, &feed->crew.lock);
@@ -82,7 +85,8 @@ Feed *feed_create(char *const *paths, int count, const Model *model, const FeedO
     Feed *feed = NEW(Feed, 1);
     *feed = (Feed){
         .paths = paths, .count = count, .model = model, .options = *options, .finished = PTHREAD_COND_INITIALIZER};
-    feed->slot_count = GREATER(threads + options->ahead, 1);
+    int burst = options->with_originals ? threads : BURST_A_THREAD * threads;
+    feed->allowed = feed->slot_count = GREATER(burst + options->ahead, 1);
     feed->slots = NEW(Slot, feed->slot_count);
     crew_start(&feed->crew, threads, read_ahead, feed);
     return feed;
@@ -112,7 +116,11 @@ bool feed_next(Feed *feed, Photo *photo, Error *error) {
     slot->photo = (Photo){0};
     slot->done = false;
     feed->taken++;
-    pthread_cond_signal(&feed->crew.work);
+    // One decoding thread holds up all of a network's threads, so they decode together and seldom.
+    if (feed->options.with_originals || feed->allowed - feed->taken <= feed->options.ahead) {
+        feed->allowed = feed->taken + feed->slot_count;
+        pthread_cond_broadcast(&feed->crew.work);
+    }
     pthread_mutex_unlock(&feed->crew.lock);
     return ok;
 }
