@@ -11,8 +11,10 @@
 #include "infer/evaluate.h"
 #include "nn/formats/model_file.h"
 
+enum { MOST_DETECTIONS = 200000 }; // twice the boxes that an image may have
+
 typedef struct {
-    int split, protocol, size;
+    int split, protocol, size, most_detections;
     double confidence, iou;
     const char *results_path, *sheet, *categories;
     const char *baseline; // a results file, in place of a model
@@ -34,6 +36,8 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
     option_text(parser, "classes", "A,B", &eval->categories, "for a results file: the names of category_id 0, 1 ...");
     option_number(parser, "conf", &eval->confidence, 0, 1, "the least score of a detection (default 0.001)");
     option_number(parser, "iou", &eval->iou, 0, 1, "the overlap above which NMS drops a box (default 0.6)");
+    option_integer(parser, "max-detections", &eval->most_detections, 1, MOST_DETECTIONS,
+                   "that count in an image (default 300, and for coco 100 of a class)");
     option_integer(parser, "size", &eval->size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
     option_text(parser, "save-detections", "FILE", &eval->results_path, "write the detections as COCO results JSON");
     option_flag(parser, "overwrite", &eval->overwrite, "replace that file if it exists");
@@ -60,13 +64,15 @@ static bool open_inputs(Eval *eval, char *const *arguments, Error *error) {
 
 static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluation, Error *error) {
     if (!eval->model) {
-        BaselineOptions rules = {(Protocol)eval->protocol, (float)eval->confidence, &eval->tags, eval->categories};
+        BaselineOptions rules = {(Protocol)eval->protocol, (float)eval->confidence, &eval->tags, eval->categories,
+                                 eval->most_detections};
         return baseline_evaluate(eval->baseline, samples, &rules, evaluation, error);
     }
     EvaluatorOptions options = evaluator_defaults(eval->size ? eval->size : eval->model->size, eval->compute.precision);
     options.confidence = (float)eval->confidence;
     options.iou = (float)eval->iou;
     options.protocol = (Protocol)eval->protocol;
+    options.most_detections = eval->most_detections;
     options.by = &eval->tags;
     options.threads = eval->compute.threads;
     if (!eval->results_path)
@@ -87,6 +93,7 @@ static bool score_and_print(const Eval *eval, Error *error) {
     const char *name = split_choice_name(eval->split);
     Subset samples = whole ? subset_of_all(eval->dataset) : subset_of_split(eval->dataset, (Split)eval->split);
     log_note("Scoring %s: %d image%s.", name, samples.count, samples.count == 1 ? "" : "s");
+    scoring_check_limits(&samples, (Protocol)eval->protocol, eval->most_detections);
     char *const *names = eval->model ? eval->model->class_names : eval->dataset->class_names;
     int class_count = eval->model ? eval->model->graph.heads.class_count : eval->dataset->class_count;
     Evaluation evaluation = {0};

@@ -87,15 +87,15 @@ static int compare_results(const void *first, const void *second) {
 }
 
 // Returns how many images have no entry at all.
-static int score_results(Results *results, int first_class, float confidence, Scorer *scorer) {
+static int score_results(Results *results, int first_class, const BaselineOptions *options, Scorer *scorer) {
     if (results->count)
         qsort(results->results, (size_t)results->count, sizeof(Result), compare_results);
-    int bare = 0;
+    int bare = 0, most = scored_detections(options->most_detections);
+    Detection *detections = NEW(Detection, most);
     for (int sample = 0, next = 0; sample < results->dataset->sample_count; sample++) {
-        Detection detections[MOST_SCORED_DETECTIONS];
         int count = 0, start = next;
         for (; next < results->count && results->results[next].sample == sample; next++)
-            if (count < MOST_SCORED_DETECTIONS && results->results[next].detection.score >= confidence) {
+            if (count < most && results->results[next].detection.score >= options->confidence) {
                 detections[count] = results->results[next].detection;
                 detections[count++].class_index -= first_class;
             }
@@ -103,6 +103,7 @@ static int score_results(Results *results, int first_class, float confidence, Sc
             scorer_add(scorer, &results->dataset->samples[sample], detections, count);
         bare += results->scored[sample] && next == start;
     }
+    free(detections);
     return bare;
 }
 
@@ -127,12 +128,12 @@ bool baseline_evaluate(const char *path, const Subset *samples, const BaselineOp
                        .scored = NEW(bool, dataset->sample_count)};
     for (int i = 0; i < samples->count; i++)
         results.scored[samples->indices[i]] = true;
-    ScoringRules rules = {options->protocol, dataset->class_count, NULL, options->by};
+    ScoringRules rules = {options->protocol, dataset->class_count, NULL, options->by, options->most_detections > 0};
     Scorer *scorer = results.ids ? scorer_create(samples, &rules, error) : NULL;
     int first_class = 0;
     bool ok = scorer && read_results(path, &results, &first_class, error);
     if (ok) {
-        int bare = score_results(&results, first_class, options->confidence, scorer);
+        int bare = score_results(&results, first_class, options, scorer);
         if (bare)
             log_warning("%s: has no detection in %d of the %d images; their objects count as missed", path, bare,
                         samples->count);

@@ -7,6 +7,7 @@ typedef struct {
     float confidence;       // the least score that counts
     const Tags *by;         // or NULL
     const char *categories; // the names of category_id 0, 1 ..., with commas; NULL to work them out
+    int most_detections;    // as in EvaluatorOptions
 } BaselineOptions;
 
 // The evaluation's classes are the data set's.

@@ -112,7 +112,7 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     detection.settings.confidence = options->confidence;
     detection.settings.iou = options->iou;
     detection.settings.every_class = true;
-    detection.settings.most_detections = MOST_SCORED_DETECTIONS;
+    detection.settings.most_detections = scored_detections(options->most_detections);
     detection.one_engine = once;
     if (once)
         evaluator->options.cache_bytes = 0;
@@ -133,6 +133,7 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
 
 Evaluator *evaluator_create(Device *device, const Model *model, const Subset *samples, const EvaluatorOptions *options,
                             Error *error) {
+    scoring_check_limits(samples, options->protocol, options->most_detections);
     return create(device, model, samples, options, false, error);
 }
 
@@ -242,7 +243,7 @@ static bool run_groups(Run *run, Error *error) {
 bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evaluation, Error *error) {
     const EvaluatorOptions *options = &evaluator->options;
     ScoringRules rules = {options->protocol, evaluator->model->graph.heads.class_count, evaluator->class_map,
-                          options->by};
+                          options->by, options->most_detections > 0};
     Scorer *scorer = scorer_create(&evaluator->samples, &rules, error);
     if (!scorer)
         return false;

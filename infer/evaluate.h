@@ -8,6 +8,7 @@ typedef struct {
     Type precision;
     float confidence, iou; // 0.001 and 0.6 by default
     Protocol protocol;
+    int most_detections;      // that count in an image, of any classes; 0 for the protocol's own limits
     const Tags *by;           // if set, the evaluation has a part for each of their values; they must outlive it
     size_t cache_bytes;       // of resized images, kept between runs
     int threads;              // that decode images; 0 for as many as the network uses

@@ -4,12 +4,7 @@
 
 #include <string.h>
 
-enum {
-    COCO_MOST_DETECTIONS = 100, // for each image and class
-    RECALL_STEPS = 100,
-    CONFIDENCES = 1000,
-    SMOOTHING_RADIUS = 50
-};
+enum { RECALL_STEPS = 100, CONFIDENCES = 1000, SMOOTHING_RADIUS = 50 };
 
 typedef struct {
     Verdict *verdicts;
@@ -22,6 +17,7 @@ struct Tally {
     Protocol protocol;
     ClassTally *classes;
     int class_count, image_count;
+    bool limited;
 };
 
 const char *protocol_name(Protocol protocol) {
@@ -31,7 +27,7 @@ const char *protocol_name(Protocol protocol) {
 
 Tally *tally_create(Protocol protocol, int class_count) {
     Tally *tally = NEW(Tally, 1);
-    *tally = (Tally){protocol, NEW(ClassTally, class_count), class_count, 0};
+    *tally = (Tally){protocol, NEW(ClassTally, class_count), class_count, 0, protocol == PROTOCOL_COCO};
     return tally;
 }
 
@@ -40,6 +36,10 @@ void tally_free(Tally *tally) {
         free(tally->classes[i].verdicts);
     free(tally->classes);
     free(tally);
+}
+
+void tally_lift_limit(Tally *tally) {
+    tally->limited = false;
 }
 
 void tally_add(Tally *tally, const Detection *detections, int count, const Label *labels, int label_count) {
@@ -52,7 +52,7 @@ void tally_add(Tally *tally, const Detection *detections, int count, const Label
         ClassTally *entry = &tally->classes[detections[i].class_index];
         entry->in_last_image = entry->last_image == image ? entry->in_last_image + 1 : 1;
         entry->last_image = image;
-        if (tally->protocol != PROTOCOL_COCO || entry->in_last_image <= COCO_MOST_DETECTIONS)
+        if (!tally->limited || entry->in_last_image <= COCO_MOST_DETECTIONS)
             APPEND(entry->verdicts, entry->count, verdicts[i]);
     }
     free(verdicts);

@@ -24,11 +24,14 @@ typedef struct Evaluation {
 
 void evaluation_free(Evaluation *evaluation);
 
+enum { COCO_MOST_DETECTIONS = 100 }; // for each image and class
+
 // Keeps eight bytes for each detection.
 typedef struct Tally Tally;
 
 Tally *tally_create(Protocol protocol, int class_count);
 void tally_free(Tally *tally);
+void tally_lift_limit(Tally *tally); // COCO_MOST_DETECTIONS no longer holds
 
 // One image. Detections come best first, with scores from 0 to 1; equal scores count in the order they were added.
 void tally_add(Tally *tally, const Detection *detections, int count, const Label *labels, int label_count);

@@ -1,5 +1,6 @@
 #include "infer/scorer.h"
 
+#include "base/log.h"
 #include "base/memory.h"
 
 enum { MOST_VALUES = 1000 };
@@ -11,6 +12,42 @@ struct Scorer {
     Tally *whole;
     Tally ***parts; // for each tag and each of its values, the untagged last; NULL where there is no image
 };
+
+int scored_detections(int most) {
+    return most ? most : MOST_SCORED_DETECTIONS;
+}
+
+void scoring_check_limits(const Subset *samples, Protocol protocol, int most) {
+    int of_class = !most && protocol == PROTOCOL_COCO ? COCO_MOST_DETECTIONS : scored_detections(most);
+    int *counts = NEW(int, samples->dataset->class_count), crowded = 0, fullest = 0;
+    for (int i = 0; i < samples->count; i++) {
+        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        int total = 0;
+        bool over = false;
+        for (int j = 0; j < sample->label_count; j++)
+            if (label_is_required(&sample->labels[j])) {
+                over |= ++counts[sample->labels[j].class_index] > of_class;
+                over |= ++total > scored_detections(most);
+            }
+        for (int j = 0; j < sample->label_count; j++)
+            counts[sample->labels[j].class_index] = 0;
+        crowded += over;
+        fullest = GREATER(fullest, total);
+    }
+    free(counts);
+    if (crowded)
+        log_warning("%s: %d of the %d images to be scored have more objects than detections count (%d, and %d of a "
+                    "class), which holds recall and mAP down; 'espalier eval --max-detections %d' counts them all",
+                    samples->dataset->root, crowded, samples->count, scored_detections(most), of_class,
+                    ROUND_UP(2 * fullest, 100));
+}
+
+static Tally *create_tally(const ScoringRules *rules) {
+    Tally *tally = tally_create(rules->protocol, rules->class_count);
+    if (rules->lifted)
+        tally_lift_limit(tally);
+    return tally;
+}
 
 static int place_of(const Tag *tag, int sample) {
     return tag->of_sample[sample] == UNTAGGED ? tag->value_count : tag->of_sample[sample];
@@ -24,7 +61,7 @@ static bool create_parts(const Subset *samples, const ScoringRules *rules, const
             return FAIL(error, "the tag '%s' is over the limit of %d values; choose one that images share", tag->name,
                         MOST_VALUES);
         if (!*part)
-            *part = tally_create(rules->protocol, rules->class_count);
+            *part = create_tally(rules);
     }
     return true;
 }
@@ -32,8 +69,7 @@ static bool create_parts(const Subset *samples, const ScoringRules *rules, const
 Scorer *scorer_create(const Subset *samples, const ScoringRules *rules, Error *error) {
     int tag_count = rules->by ? rules->by->count : 0;
     Scorer *scorer = NEW(Scorer, 1);
-    *scorer = (Scorer){samples->dataset, *rules, 0, tally_create(rules->protocol, rules->class_count),
-                       NEW(Tally **, tag_count)};
+    *scorer = (Scorer){samples->dataset, *rules, 0, create_tally(rules), NEW(Tally **, tag_count)};
     for (int i = 0; i < tag_count; i++) {
         const Tag *tag = &rules->by->items[i];
         scorer->parts[scorer->tag_count++] = NEW(Tally *, tag->value_count + 1);

@@ -11,7 +11,14 @@ typedef struct {
     int class_count;      // of the detections
     const int *class_map; // from the data's classes to those (-1 drops the label); NULL keeps them
     const Tags *by;       // or NULL
+    bool lifted;          // a class may have any number of an image's detections, whatever the protocol
 } ScoringRules;
+
+// The detections of one image that count: `most`, or the usual number if that is 0.
+int scored_detections(int most);
+
+// Warns if images have more objects than detections count, so that not even a perfect detector could find them all.
+void scoring_check_limits(const Subset *samples, Protocol protocol, int most);
 
 typedef struct Scorer Scorer;
 

@@ -284,9 +284,37 @@ static void eval_uses_the_split_that_the_model_recorded(void **state) {
     dataset_free(dataset);
 }
 
+// Every cell of a 192x128 input is one red object, which makes 384.
+static void eval_says_when_objects_outnumber_the_detections_that_count(void **state) {
+    (void)state;
+    enum { COLUMNS = 24, ROWS = 16, CELL = 8 };
+    const char *labels = scratch_text("crowd/a.txt", ""), *data = scratch_path("crowd");
+    scratch_text("crowd/classes.txt", "red\n");
+    FILE *file = fopen(labels, "w");
+    assert_non_null(file);
+    for (int row = 0; row < ROWS; row++)
+        for (int column = 0; column < COLUMNS; column++)
+            fprintf(file, "0 %f %f %f %f\n", (column + 0.5) / COLUMNS, (row + 0.5) / ROWS, 1.0 / COLUMNS, 1.0 / ROWS);
+    fclose(file);
+    Detection all = {{0, 0, COLUMNS * CELL, ROWS * CELL}, 0, SPOT_RED};
+    spots_write(scratch_path("crowd/a.png"), COLUMNS * CELL, ROWS * CELL, &all, 1);
+
+    Outcome outcome = RUN_ESPALIER("eval", model_path, data, "--size", "192", "--json");
+    assert_contains(outcome.err, "--max-detections 800");
+    assert_float_equal(number_in(outcome, "recall"), 100.0 / (ROWS * COLUMNS), 1e-6);
+    const char *results = scratch_path("crowd.json");
+    outcome = RUN_ESPALIER("eval", model_path, data, "--size", "192", "--json", "--max-detections", "800",
+                           "--save-detections", results);
+    assert_null(strstr(outcome.err, "warning"));
+    assert_float_equal(number_in(outcome, "map50"), 1, 1e-6);
+    outcome = RUN_ESPALIER("eval", results, data, "--json", "--max-detections", "800");
+    assert_float_equal(number_in(outcome, "map50"), 1, 1e-6);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(detect_reports_boxes_in_the_photos_pixels),
+        cmocka_unit_test(eval_says_when_objects_outnumber_the_detections_that_count),
         cmocka_unit_test(detect_goes_on_past_a_broken_image),
         cmocka_unit_test(pictures_replace_no_input_and_not_one_another),
         cmocka_unit_test(only_untouched_results_are_replaced),

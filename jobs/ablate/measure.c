@@ -12,7 +12,7 @@ bool study_score_results(const Study *study, Row *row, Error *error) {
                     "trained on them, its scores are too high",
                     row->path);
     BaselineOptions options = {study->protocol, evaluator_defaults(0, TYPE_F32).confidence, &study->tags,
-                               study->categories};
+                               study->categories, 0};
     Evaluation evaluation;
     if (!baseline_evaluate(row->path, &study->scored, &options, &evaluation, error))
         return false;
