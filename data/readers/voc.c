@@ -113,8 +113,8 @@ static xmlDoc *parse(const char *path, const char *bytes, size_t size, Error *er
     size_t skipped = text_starts_with(bytes + blank, "<?xml") ? blank : 0;
     Failure failure = {0};
     xmlSetStructuredErrorFunc(&failure, (xmlStructuredErrorFunc)keep_first_error);
-    xmlDoc *document =
-        xmlReadMemory(bytes + skipped, (int)(size - skipped), NULL, NULL, XML_PARSE_NONET | XML_PARSE_BIG_LINES);
+    xmlDoc *document = xmlReadMemory(bytes + skipped, (int)(size - skipped), NULL, NULL,
+                                     XML_PARSE_NONET | XML_PARSE_BIG_LINES | XML_PARSE_COMPACT | XML_PARSE_NOBLANKS);
     xmlSetStructuredErrorFunc(NULL, NULL);
     if (!document)
         error_set(error, "%s:%d: broken XML (%s); %s", path, GREATER(failure.line, 1), failure.cause,
