@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { IMAGES_AHEAD = 64, LEAST_BATCHES_AHEAD = 2 };
+enum { IMAGES_AHEAD = 64, LEAST_BATCHES_AHEAD = 2, STRETCH = 1024 };
 
 typedef struct {
     int64_t number; // of the batch, counted through all epochs
@@ -24,7 +24,8 @@ struct Loader {
     ImageCache *cache;
     int most_labels; // in one sample
 
-    int *order; // of the samples in `order_epoch`
+    int *order;    // of the samples in `order_epoch`, as places in the subset
+    int *shuffled; // the same, as indices in the data set
     int64_t order_epoch;
 
     // Batch n has plans[n % plan_count]. Those that are planned were all made for one augmentation.
@@ -44,6 +45,7 @@ Loader *loader_create(const Subset *samples, const LoaderOptions *options) {
     for (int i = 0; i < samples->count; i++)
         loader->most_labels = GREATER(loader->most_labels, samples->dataset->samples[samples->indices[i]].label_count);
     loader->order = NEW(int, samples->count);
+    loader->shuffled = NEW(int, samples->count);
     loader->order_epoch = -1;
     loader->plan_count = 1 + GREATER(LEAST_BATCHES_AHEAD, IMAGES_AHEAD / options->batch);
     loader->plans = NEW(Plan, loader->plan_count);
@@ -63,6 +65,7 @@ void loader_free(Loader *loader) {
     }
     free(loader->plans);
     free(loader->order);
+    free(loader->shuffled);
     free(loader->class_map);
     free(loader->samples.indices);
     free(loader);
@@ -87,7 +90,28 @@ static void shuffle_epoch(Loader *loader, int64_t epoch) {
     for (int i = 0; i < loader->samples.count; i++)
         loader->order[i] = i;
     random_shuffle(&random, loader->order, loader->samples.count);
+    for (int i = 0; i < loader->samples.count; i++)
+        loader->shuffled[i] = loader->samples.indices[loader->order[i]];
     loader->order_epoch = epoch;
+}
+
+// The samples from which an image's mosaic and mixup draw the others.
+typedef struct {
+    Subset samples;
+    const int *places; // of those in the loader's subset; NULL if they are all of it
+    int own;           // the image's place among them
+} Company;
+
+// Drawn from the whole of a large set, each would have to be decoded. So they come from the image's own stretch of the
+// epoch's order, which is as random, and which the cache can hold.
+static Company company_at(const Loader *loader, int position) {
+    int64_t count = loader->samples.count, stretches = count / STRETCH;
+    if (stretches < 2)
+        return (Company){loader->samples, NULL, loader->order[position]};
+    int64_t stretch = position * stretches / count;
+    int first = (int)DIVIDE_UP(stretch * count, stretches), end = (int)DIVIDE_UP((stretch + 1) * count, stretches);
+    return (Company){
+        {loader->samples.dataset, loader->shuffled + first, end - first}, loader->order + first, position - first};
 }
 
 static void make_plan(Loader *loader, int64_t number, Plan *plan) {
@@ -95,18 +119,20 @@ static void make_plan(Loader *loader, int64_t number, Plan *plan) {
     int first = (int)(number % loader_batch_count(loader)) * loader->options.batch;
     if (epoch != loader->order_epoch)
         shuffle_epoch(loader, epoch);
-    AugmentSource source = {&loader->samples, loader->class_map, loader->options.size};
     plan->number = number;
     plan->targets.count = plan->place_count = 0;
     for (int image = 0; image < loader->options.batch; image++) {
         Random random = epoch_stream(loader, epoch, 1 + first + image);
-        int place = loader->order[(first + image) % loader->samples.count];
+        Company company = company_at(loader, (first + image) % loader->samples.count);
+        AugmentSource source = {&company.samples, loader->class_map, loader->options.size};
         TileSamples used;
         Composition *composition = &plan->compositions[image];
-        *composition = augment_plan(&source, &loader->augmentation, place, image, &random, &used, &plan->targets);
+        *composition = augment_plan(&source, &loader->augmentation, company.own, image, &random, &used, &plan->targets);
         for (int scene = 0; scene < composition->scene_count; scene++)
-            for (int tile = 0; tile < composition->scenes[scene].tile_count; tile++)
-                APPEND(plan->places, plan->place_count, used.places[scene][tile]);
+            for (int tile = 0; tile < composition->scenes[scene].tile_count; tile++) {
+                int place = used.places[scene][tile];
+                APPEND(plan->places, plan->place_count, company.places ? company.places[place] : place);
+            }
     }
 }
 

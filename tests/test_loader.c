@@ -167,6 +167,48 @@ static void batches_do_not_depend_on_threads_cache_or_order(void **state) {
     }
 }
 
+// A sample is known by its class in the targets, and by its tile's key in the pixels.
+static void a_large_set_draws_mosaics_from_stretches_of_the_epoch(void **state) {
+    (void)state;
+    enum { COUNT = 2100, STRETCH = COUNT / 2, EACH = 10 };
+    const char *path = scratch_path("dot.png");
+    assert_true(image_write(path, &(Image){1, 1, (uint8_t[3 + IMAGE_SLACK]){0}}, &error));
+    Sample *many = NEW(Sample, COUNT);
+    Label *wholes = NEW(Label, COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        wholes[i] = (Label){.box = {0, 0, 1, 1}, .class_index = i};
+        many[i] = (Sample){.path = (char *)path, .width = 1, .height = 1, .labels = &wholes[i], .label_count = 1};
+    }
+    Dataset large = {.samples = many, .sample_count = COUNT, .class_count = COUNT};
+    Subset subset = subset_of_all(&large);
+    uint64_t first_key = tile_keys_reserve(1) + 1;
+    Loader *loader = loader_create(&subset, &(LoaderOptions){.size = 16, .batch = EACH, .cache_bytes = SIZE_MAX});
+    int *stretches = NEW(int, COUNT), targets = 0; // a bit for each that shows the sample
+    for (int index = 0; index < COUNT / EACH; index++) {
+        Batch batch = load(loader, DEFAULT_AUGMENTATION, 0, index);
+        for (int i = 0; i < EACH * SCENE_TILES; i++) {
+            uint64_t key = batch.compositions[i / SCENE_TILES].scenes[0].tiles[i % SCENE_TILES].key;
+            assert_in_range(key, first_key, first_key + COUNT - 1);
+            stretches[key - first_key] |= 1 << (index * EACH / STRETCH);
+        }
+        for (int i = 0; i < batch.target_count; i++, targets++) {
+            bool shown = false;
+            for (int tile = 0; tile < SCENE_TILES; tile++)
+                shown |= batch.compositions[batch.targets[i].image].scenes[0].tiles[tile].key ==
+                         first_key + (uint64_t)batch.targets[i].class_index;
+            assert_true(shown);
+        }
+    }
+    assert_true(targets > COUNT);
+    for (int i = 0; i < COUNT; i++)
+        assert_in_range(stretches[i], 1, 2);
+    loader_free(loader);
+    free(stretches);
+    free(subset.indices);
+    free(wholes);
+    free(many);
+}
+
 static void only_needed_images_exceed_the_bound(void **state) {
     (void)state;
     ImageCache *cache = image_cache_create(&all, SIZE, 1, 2 * IMAGE_BYTES);
@@ -271,6 +313,7 @@ int main(void) {
         cmocka_unit_test(boxes_follow_the_pixels),
         cmocka_unit_test(an_epoch_shows_every_image_in_a_new_order),
         cmocka_unit_test(batches_do_not_depend_on_threads_cache_or_order),
+        cmocka_unit_test(a_large_set_draws_mosaics_from_stretches_of_the_epoch),
         cmocka_unit_test(only_needed_images_exceed_the_bound),
         cmocka_unit_test(some_labels_are_not_trained),
         cmocka_unit_test(a_box_survives_while_a_tenth_of_it_shows),
