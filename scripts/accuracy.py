@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes the tables of docs/accuracy.md: `train` against YOLOv5 v7.0, and `slim`'s pruned model against its dense one.
+"""Makes the tables of docs/accuracy.md: `train` and `cfg/quick.cfg` against YOLOv5 v7.0, and `slim`'s cut.
 
 Runs that are already in the output folder are resumed, not repeated. The exit status is 1 if a mean falls short.
 """
@@ -15,6 +15,7 @@ from statistics import mean
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 0.01
+COMMANDS = ["train", "quick", "slim"]
 
 Scores = tuple[float, float]  # mAP50, mAP50-95
 
@@ -41,12 +42,14 @@ def run(options: argparse.Namespace, command: str, data: Data, seed: int) -> dic
     """The scores of each model that the command leaves."""
     folder = options.out / f"{command}-{data.name}-{seed}"
     extra: list[object] = ["--epochs", data.epochs] if command == "train" else []
+    extra += ["--recipe", ROOT / "cfg/quick.cfg"] if command == "quick" else []
     extra += ["--resume"] if (folder / "recipe.cfg").exists() else []
+    verb = "slim" if command == "slim" else "train"
     start = [ROOT / "cfg/yolov5n.cfg", data.path, "--weights", options.weights]
-    table = espalier(options, command, *start, "--size", 320, "--seed", seed, "--out", folder, *extra)
+    table = espalier(options, verb, *start, "--size", 320, "--seed", seed, "--out", folder, *extra)
     print(f"{folder}\n{table}", file=sys.stderr)
     scores = {}
-    for name in ["best"] if command == "train" else ["dense", "pruned"]:
+    for name in ["best"] if verb == "train" else ["dense", "pruned"]:
         model = folder / f"{name}.safetensors"
         result = json.loads(espalier(options, "eval", model, data.path, "--split", data.split, "--json"))
         scores[name] = (result["map50"], result["map50_95"])
@@ -57,14 +60,16 @@ def average(runs: list[Scores]) -> Scores:
     return mean(scores[0] for scores in runs), mean(scores[1] for scores in runs)
 
 
-def print_row(data: Data, name: str, runs: list[Scores], baseline: Scores | None = None) -> bool:
+def print_row(
+    data: Data, name: str, runs: list[Scores], baseline: Scores | None = None, tolerance: float = TOLERANCE
+) -> bool:
     """Says whether the mean is close enough to the baseline."""
     means = average(runs)
     cells = [f"{scores[0]:.3f} / {scores[1]:.3f}" for scores in [*runs, means]]
     gaps = [ours - theirs for ours, theirs in zip(means, baseline, strict=True)] if baseline else []
     cells.append(" / ".join(f"{gap:+.3f}" for gap in gaps))
     print(f"| {data.name}, {data.split} | {name} | {' | '.join(cells)} |")
-    return all(gap >= -TOLERANCE for gap in gaps)
+    return all(gap >= -tolerance for gap in gaps)
 
 
 def print_heading(seeds: list[int], baseline: str) -> None:
@@ -78,7 +83,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--cherry", type=Path, required=True, help="the cherry tiles")
     parser.add_argument("--weights", type=Path, required=True, help="yolov5n.pt of release v7.0")
     parser.add_argument("--out", type=Path, required=True, help="a folder for the runs")
-    parser.add_argument("--commands", nargs="+", choices=["train", "slim"], default=["train", "slim"])
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--threads", type=int, help="for each run (default: all cores)")
@@ -104,6 +109,10 @@ def main() -> int:
         print_heading(options.seeds, "YOLOv5")
         for data in sets:
             ok &= print_row(data, f"{data.epochs} epochs", runs("train", data, "best"), data.reference)
+    if "quick" in options.commands:
+        print_heading(options.seeds, "YOLOv5")
+        for data in sets:
+            ok &= print_row(data, "quick", runs("quick", data, "best"), data.reference, tolerance=0)
     if "slim" in options.commands:
         print_heading(options.seeds, "dense")
         for data in sets:

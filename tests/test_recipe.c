@@ -8,6 +8,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
+#include <zlib.h>
 
 #include <cmocka.h>
 
@@ -48,6 +49,18 @@ static void a_printed_recipe_reads_back_the_same(void **state) {
     assert_null(recipe_difference(&recipe, &again));
     assert_true(again.rate == recipe.rate);
     assert_string_equal(again.freeze, "stem..down8, pool32");
+}
+
+// Checkpoints are signed with the identity, so every version must give this one for the keys that the first had.
+static void later_keys_leave_an_earlier_recipe_as_it_was(void **state) {
+    (void)state;
+    Recipe recipe = reference(), again = recipe_defaults();
+    char *text = recipe_identity(&recipe);
+    assert_int_equal(crc32_z(0, (const Bytef *)text, strlen(text)), 0xeee13c8c);
+    again.length = 2;
+    assert_true(recipe_read_printed(&again, scratch_text("earlier.cfg", text), &error));
+    assert_null(recipe_difference(&recipe, &again));
+    free(text);
 }
 
 static void adamw_brings_its_rate_unless_one_is_given(void **state) {
@@ -141,10 +154,24 @@ static void mosaic_ends_for_the_plain_epochs(void **state) {
 
 static void small_data_gets_more_epochs(void **state) {
     (void)state;
-    assert_int_equal(run_epochs_for(205, true), 120);
-    assert_int_equal(run_epochs_for(205, false), 240);
-    assert_int_equal(run_epochs_for(1, true), 300);
-    assert_int_equal(run_epochs_for(100000, true), 60);
+    RunRequest scratch = {.recipe = recipe_defaults()}, pretrained = {.recipe = scratch.recipe, .weights = "any"};
+    assert_int_equal(run_epochs_for(&pretrained, 205, 1), 120);
+    assert_int_equal(run_epochs_for(&scratch, 205, 1), 240);
+    assert_int_equal(run_epochs_for(&pretrained, 1, 1), 300);
+    assert_int_equal(run_epochs_for(&pretrained, 100000, 1), 60);
+    pretrained.recipe.length = 0.25f;
+    assert_int_equal(run_epochs_for(&pretrained, 205, 0.5), 15);
+    pretrained.recipe.length = 0.01f;
+    assert_int_equal(run_epochs_for(&pretrained, 205, 0.25), 1);
+}
+
+static void the_quick_recipe_scales_with_the_data(void **state) {
+    (void)state;
+    RunRequest request = {.recipe = recipe_defaults(), .weights = "any"};
+    assert_true(recipe_read(&request.recipe, "cfg/quick.cfg", &error));
+    assert_int_equal(request.recipe.epochs, 0);
+    assert_int_equal(run_epochs_for(&request, 200, 0.5), 18);
+    assert_int_equal(run_epochs_for(&request, 2000, 0.5), 9);
 }
 
 static void a_history_survives_as_text(void **state) {
@@ -168,6 +195,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_papers_recipes_start_from_the_reference),
         cmocka_unit_test(a_printed_recipe_reads_back_the_same),
+        cmocka_unit_test(later_keys_leave_an_earlier_recipe_as_it_was),
         cmocka_unit_test(adamw_brings_its_rate_unless_one_is_given),
         cmocka_unit_test(slips_name_their_line),
         cmocka_unit_test(gains_follow_size_classes_and_levels),
@@ -176,6 +204,7 @@ int main(void) {
         cmocka_unit_test(gradients_add_up_to_the_nominal_batch),
         cmocka_unit_test(mosaic_ends_for_the_plain_epochs),
         cmocka_unit_test(small_data_gets_more_epochs),
+        cmocka_unit_test(the_quick_recipe_scales_with_the_data),
         cmocka_unit_test(a_history_survives_as_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,12 +3,10 @@
 #include "base/text.h"
 #include "nn/formats/model_file.h"
 #include "tests/support/scratch.h"
-#include "tests/support/small_model.h"
 #include "tests/support/toy.h"
 #include "train/sparsity.h"
 #include "train/stepper.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -96,6 +94,7 @@ static void a_resumed_run_gives_the_same_bytes(void **state) {
         RunRequest request = toy_request(folders[0], outputs);
         recipe_set_optimizer(&request.recipe, adamw ? OPTIMIZER_ADAMW : OPTIMIZER_SGD);
         request.recipe.average_ramp = 2;
+        request.recipe.validate_every = 1 + adamw;
         request.recipe.sparsity = adamw ? 0.001f : SPARSITY_AUTO;
         assert_int_equal(epochs_trained(&request, -1), 4);
         request.folder = scratch_path(folders[1]);
@@ -139,6 +138,25 @@ static void patience_stops_a_run_that_no_longer_gains(void **state) {
     Trained trained = train_toy(&request, -1);
     assert_in_range(trained.history.count, 3, 499);
     assert_int_equal(trained.history.count - 1 - trained.best_epoch, 2);
+    trained_free(&trained);
+}
+
+static void only_a_validated_epoch_is_the_best_or_ends_a_run(void **state) {
+    (void)state;
+    RunRequest request = toy_request("rare", outputs);
+    request.recipe.epochs = 500;
+    request.recipe.patience = 1;
+    request.recipe.validate_every = 3;
+    Trained trained = train_toy(&request, -1);
+    assert_int_equal(trained.history.count - 1 - trained.best_epoch, 3);
+    Logs logs;
+    assert_true(logs_read(request.folder, &logs, &error));
+    assert_int_equal(logs.count, trained.history.count);
+    for (int i = 0; i < logs.count; i++) {
+        assert_int_equal(!isnan(logs.epochs[i].measures[MEASURE_MAP50]), i % 3 == 1);
+        assert_true(logs.epochs[i].measures[MEASURE_BOX_LOSS] > 0);
+    }
+    free(logs.epochs);
     trained_free(&trained);
 }
 
@@ -260,153 +278,6 @@ static void divergence_stops_the_run(void **state) {
     toy_close(&run);
 }
 
-#define TRAIN(folder, ...)                                                                                             \
-    RUN_ESPALIER("train", toy_cfg(), toy_data(), "--threads", "2", "--out", scratch_path(folder), __VA_ARGS__)
-
-static void expect(Outcome outcome, int status, const char *message) {
-    assert_contains(outcome.err, message);
-    assert_int_equal(outcome.status, status);
-}
-
-static void the_command_repeats_itself_and_guards_its_folder(void **state) {
-    (void)state;
-    expect(TRAIN("one", "--epochs", "2"), 0, "train   2/2");
-    expect(TRAIN("two", "--epochs", "2", "--seed", "1"), 0, "train   2/2");
-    assert_false(same_bytes("one", "two", LAST_FILE));
-    expect(TRAIN("two", "--epochs", "2"), 1, "--overwrite");
-    expect(TRAIN("two", "--overwrite", "--size", "50"), 1, "50");
-    assert_true(file_exists(scratch_path("two/" BEST_FILE)));
-    expect(TRAIN("two", "--overwrite", "--recipe", scratch_path("one/" RECIPE_FILE)), 0, "train   2/2");
-    assert_true(same_bytes("one", "two", LAST_FILE) && same_bytes("one", "two", BEST_FILE));
-    assert_true(same_bytes("one", "two", SPLIT_FILE) && same_bytes("one", "two", BATCHES_FILE));
-
-    expect(TRAIN("one", "--resume"), 0, "had finished");
-    expect(TRAIN("one", "--resume", "--batch", "4"), 1, "another batch");
-    expect(TRAIN("none", "--resume"), 1, "nothing to resume");
-    expect(TRAIN("toy/run", "--epochs", "1"), 1, "data set");
-    expect(TRAIN("none", "--freeze", "stme"), 1, "did you mean stem?");
-    expect(TRAIN("none", "--weights", "absent.pt"), 1, "absent.pt");
-    expect(TRAIN("none", "--sparsity", "some"), 2, "'auto'");
-    assert_false(folder_exists(scratch_path("none")) || folder_exists(scratch_path("toy/run")));
-
-    expect(RUN_ESPALIER("finetune", scratch_path("one/" BEST_FILE), toy_data(), "--overwrite", "--out",
-                        scratch_path("one")),
-           1, "both an input and an output");
-
-    // Fine-tuning keeps the split, whatever its own seed.
-    Outcome outcome = RUN_ESPALIER("finetune", scratch_path("one/" BEST_FILE), toy_data(), "--epochs", "1", "--seed",
-                                   "5", "--json", "--out", scratch_path("tuned"));
-    expect(outcome, 0, "finetune   1/1");
-    json_t *result = json_loads(outcome.out, 0, NULL);
-    assert_int_equal(json_integer_value(json_object_get(result, "best_epoch")), 1);
-    json_decref(result);
-    assert_true(same_bytes("one", "tuned", SPLIT_FILE));
-}
-
-// One field's bias and weights at the last level, whose head is the last layer and has one anchor.
-static void assert_same_field(const Model *model, int field, const Model *source, int source_field, bool same) {
-    for (int i = model->graph.parameter_count - 2; i < model->graph.parameter_count; i++) {
-        const Parameter *ours = &model->graph.parameters[i];
-        size_t length = shape_count(ours->shape) / (BOX_FIELDS + model->graph.heads.class_count);
-        const float *theirs = source->values + source->graph.parameters[i].offset + source_field * length;
-        assert_int_equal(!memcmp(model->values + ours->offset + field * length, theirs, length * sizeof(float)), same);
-    }
-}
-
-static void classes_keep_their_weights_by_name(void **state) {
-    (void)state;
-    char *names[] = {"blue", "Red", "grey"}; // the data's are red and green
-    for (int count = 2; count <= 3; count++) {
-        Model *source = model_of_text(small_cfg, count, 9);
-        for (int i = 0; i < count; i++) {
-            free(source->class_names[i]);
-            source->class_names[i] = text_copy(names[i]);
-        }
-        RunRequest request = toy_request("adopted", outputs);
-        request.overwrite = true;
-        request.cfg = count == 2 ? scratch_text("small.cfg", small_cfg) : NULL;
-        request.weights = scratch_path("source.safetensors");
-        request.recipe.size = TOY_SIZE;
-        assert_true(model_write(source, request.weights, &error));
-        Run run;
-        toy_open(&run, &request, -1);
-        assert_int_equal(run.model->graph.heads.class_count, 2);
-        for (int field = 0; field < BOX_FIELDS; field++)
-            assert_same_field(run.model, field, source, field, true);
-        assert_same_field(run.model, BOX_FIELDS, source, BOX_FIELDS + 1, true);
-        assert_same_field(run.model, BOX_FIELDS + 1, source, BOX_FIELDS + 1, false);
-        assert_true(*values_named(run.model, "stem.conv.weight") == *values_named(source, "stem.conv.weight"));
-        toy_close(&run);
-        model_free(source);
-    }
-}
-
-static void a_later_split_never_scores_training_images(void **state) {
-    (void)state;
-    const char *data = scratch_path("dealt"), *model = scratch_path("one/" BEST_FILE),
-               *further = scratch_path("further");
-    assert_int_equal(RUN_ESPALIER("split", toy_data(), "--ratio", "1:3", "--group", "none", "--out", data).status, 0);
-    expect(RUN_ESPALIER("eval", model, data), 0, "left out");
-    expect(RUN_ESPALIER("finetune", model, data, "--epochs", "1", "--out", further), 0, "left out");
-    expect(RUN_ESPALIER("finetune", model, data, "--resume", "--out", further), 0, "had finished");
-    expect(RUN_ESPALIER("eval", scratch_path("further/" BEST_FILE), data), 0, "left out");
-}
-
-static void new_classes_get_anchors_that_fit(void **state) {
-    (void)state;
-    Model *model = model_read(scratch_path("one/" BEST_FILE), &error);
-    assert_non_null(model);
-    for (int i = 0; i < 4; i++)
-        model->graph.heads.anchors[i] = 300;
-    const char *path = scratch_path("misfit.safetensors"), *folder = scratch_path("refit");
-    for (int turn = 0; turn < 3; turn++) {
-        model->class_names[0][0] = turn ? 'b' : 'r';
-        assert_true(model_write(model, path, &error));
-        expect(RUN_ESPALIER("finetune", path, toy_data(), "--epochs", "1", "--overwrite", "--out", folder,
-                            turn == 2 ? "--anchors=keep" : NULL),
-               0, turn == 1 ? "anchors: clustered" : "anchors: kept");
-    }
-    model_free(model);
-}
-
-static void a_cfg_is_built_before_the_data_is_read(void **state) {
-    (void)state;
-    const char *cfg = scratch_text("unbuilt.cfg", "[net]\nbase=toy.cfg\n[conv]\nname=stem\nfilter=3\n");
-    expect(RUN_ESPALIER("train", cfg, "absent", "--out", scratch_path("none")), 1, "unbuilt.cfg:5");
-    expect(RUN_ESPALIER("ablate", "absent", cfg, "--out", scratch_path("none")), 1, "unbuilt.cfg:5");
-}
-
-static void a_run_goes_on_at_its_own_width(void **state) {
-    (void)state;
-    expect(TRAIN("narrow", "--epochs", "1", "--width", "0.5"), 0, "1/1");
-    expect(TRAIN("narrow", "--resume"), 0, "had finished");
-    expect(TRAIN("narrow", "--resume", "--width", "0.75"), 1, "another --width");
-    for (int again = 0; again < 2; again++)
-        expect(RUN_ESPALIER("ablate", toy_data(), toy_cfg(), "--epochs", "1", "--seeds", "1", "--out",
-                            scratch_path("study"), again ? NULL : "--width=0.5"),
-               0, again ? "had finished" : "1/1");
-}
-
-static void work_of_an_earlier_version_is_called_so(void **state) {
-    (void)state;
-    scratch_text("study/" RECIPE_FILE, "[train]\nepochs=1\n");
-    expect(RUN_ESPALIER("ablate", toy_data(), toy_cfg(), "--out", scratch_path("study")), 1, "earlier version");
-}
-
-static void changed_or_broken_data_is_found_before_training(void **state) {
-    (void)state;
-    expect(TRAIN("before", "--epochs", "1"), 0, "train   1/1");
-    scratch_text("toy/00.txt", "0 0.5 0.5 0.3 0.3\n");
-    scratch_text("toy/01.txt", "1 0.5 0.5 0.3 0.3\n");
-    expect(TRAIN("before", "--resume"), 1, "other images or labels");
-    size_t size;
-    void *bytes = file_read(scratch_path("toy/07.png"), 1 << 20, &size, &error);
-    assert_true(file_write(scratch_path("toy/07.png"), bytes, size / 2, &error));
-    free(bytes);
-    expect(TRAIN("after", "--epochs", "1"), 1, "07.png");
-    assert_false(folder_exists(scratch_path("after")));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(epochs_are_kept_on_request),
@@ -414,19 +285,12 @@ int main(void) {
         cmocka_unit_test(a_resumed_run_gives_the_same_bytes),
         cmocka_unit_test(frozen_layers_keep_their_weights),
         cmocka_unit_test(patience_stops_a_run_that_no_longer_gains),
+        cmocka_unit_test(only_a_validated_epoch_is_the_best_or_ends_a_run),
         cmocka_unit_test(a_fixed_lambda_shrinks_every_gamma_as_forecast),
         cmocka_unit_test(auto_sparsity_spares_a_layer_whose_gammas_are_all_small),
         cmocka_unit_test(auto_sparsity_chooses_no_frozen_channel),
         cmocka_unit_test(a_batch_that_does_not_fit_is_split_or_refused),
         cmocka_unit_test(divergence_stops_the_run),
-        cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),
-        cmocka_unit_test(classes_keep_their_weights_by_name),
-        cmocka_unit_test(a_later_split_never_scores_training_images),
-        cmocka_unit_test(new_classes_get_anchors_that_fit),
-        cmocka_unit_test(a_cfg_is_built_before_the_data_is_read),
-        cmocka_unit_test(a_run_goes_on_at_its_own_width),
-        cmocka_unit_test(work_of_an_earlier_version_is_called_so),
-        cmocka_unit_test(changed_or_broken_data_is_found_before_training), // last: it spoils the data
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

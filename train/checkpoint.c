@@ -23,7 +23,7 @@ static unsigned sign(unsigned signature, const void *bytes, size_t size) {
 }
 
 unsigned checkpoint_signature(const Recipe *recipe, const Subset *training, const Model *teacher) {
-    char *text = recipe_print(recipe);
+    char *text = recipe_identity(recipe);
     unsigned signature = sign(0, text, strlen(text));
     free(text);
     if (teacher) {

@@ -18,7 +18,7 @@ int history_best(const History *history, int first) {
     for (int i = first; i < history->count; i++) {
         const double *measures = history->epochs[i].measures;
         double score = fitness(measures[MEASURE_MAP50], measures[MEASURE_MAP50_95]);
-        if (best < 0 || score >= most) {
+        if (score >= most) {
             best = i;
             most = score;
         }

@@ -19,7 +19,7 @@ typedef enum {
 } Measure;
 
 typedef struct {
-    double measures[MEASURE_COUNT];
+    double measures[MEASURE_COUNT]; // those of validation are NaN in an epoch without it
 } Epoch;
 
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 // What the best epoch has most of.
 double fitness(double map50, double map50_95);
 
-// The best epoch from `first` on, the later of equals; -1 if there is none yet.
+// The best validated epoch from `first` on, the later of equals; -1 if there is none yet.
 int history_best(const History *history, int first);
 
 // A line an epoch, exact and without times, for a checkpoint. The caller frees it.

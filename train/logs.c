@@ -72,8 +72,9 @@ static GString *gamma_cells(const Model *model) {
 bool logs_add(const char *folder, const History *history, const Model *model, double images_per_second, double seconds,
               Error *error) {
     GString *cells = g_string_new("");
+    const double *measures = history->epochs[history->count - 1].measures;
     for (int i = 0; i < MEASURE_COUNT; i++)
-        g_string_append_printf(cells, ",%.5g", history->epochs[history->count - 1].measures[i]);
+        g_string_append_printf(cells, isnan(measures[i]) ? "," : ",%.5g", measures[i]);
     g_string_append_printf(cells, ",%.1f,%.3f", images_per_second, seconds);
     return add_row(folder, LOG_FILE, history->count, cells, error) &&
            add_row(folder, GAMMA_FILE, history->count, gamma_cells(model), error);

@@ -53,7 +53,10 @@ void meter_end_epoch(Meter *meter, const History *history, bool best) {
     const double *measures = history->epochs[history->count - 1].measures;
     double loss = measures[MEASURE_BOX_LOSS] + measures[MEASURE_OBJECT_LOSS] + measures[MEASURE_CLASS_LOSS];
     meter->epoch_seconds = clock_seconds() - meter->epoch_started;
-    log_note("%s %3d/%d  loss %.4f  mAP50 %.3f  mAP50-95 %.3f%c %.0f images/s  %s left", meter->stage, history->count,
-             meter->epochs, loss, measures[MEASURE_MAP50], measures[MEASURE_MAP50_95], best ? '*' : ' ',
-             meter->images_per_second, time_left(meter, history->count).text);
+    char scores[32] = "";
+    if (!isnan(measures[MEASURE_MAP50]))
+        snprintf(scores, sizeof scores, "mAP50 %.3f  mAP50-95 %.3f%c", measures[MEASURE_MAP50],
+                 measures[MEASURE_MAP50_95], best ? '*' : ' ');
+    log_note("%s %3d/%d  loss %.4f  %-28s %.0f images/s  %s left", meter->stage, history->count, meter->epochs, loss,
+             scores, meter->images_per_second, time_left(meter, history->count).text);
 }

@@ -17,25 +17,31 @@ typedef struct {
     size_t offset;
     double least, most; // for a choice, `most` is the number of words
     const char *const *words;
+    // For a key that was added later: the value, as printed, that stands for what runs did before it existed.
+    const char *before;
 } Key;
 
 static const char *const anchor_words[] = {"kmeans", "auto", "keep"};
+static const char *const head_words[] = {"fresh", "inherit"};
 static const char *const optimizer_words[] = {"sgd", "adamw"};
 static const char *const score_words[] = {"auto", "gamma", "magnitude", "taylor"};
 static const char *const curve_words[] = {"linear", "cosine"};
 
-#define INTEGER(field, least, most) KEY_INTEGER, offsetof(Recipe, field), least, most, NULL
-#define NUMBER(field, least, most) KEY_NUMBER, offsetof(Recipe, field), least, most, NULL
-#define CHOICE(field, words) KEY_CHOICE, offsetof(Recipe, field), 0, COUNT_OF(words), words
-#define OTHER(kind, field) kind, offsetof(Recipe, field), 0, 0, NULL
+#define OTHER(its_kind, field) .kind = (its_kind), .offset = offsetof(Recipe, field)
+#define INTEGER(field, from, to) OTHER(KEY_INTEGER, field), .least = (from), .most = (to)
+#define NUMBER(field, from, to) OTHER(KEY_NUMBER, field), .least = (from), .most = (to)
+#define CHOICE(field, list) OTHER(KEY_CHOICE, field), .most = COUNT_OF(list), .words = (list)
 
 static const Key keys[] = {
     {"train", "epochs", INTEGER(epochs, 0, MOST_EPOCHS)},
+    {"train", "length", NUMBER(length, 0.01, 100), .before = "1"},
     {"train", "size", INTEGER(size, 0, MOST_SIZE)},
     {"train", "batch", INTEGER(batch, 1, MOST_BATCH)},
     {"train", "seed", INTEGER(seed, 0, INT_MAX)},
     {"train", "patience", INTEGER(patience, 0, MOST_EPOCHS)},
     {"train", "keep_every", INTEGER(keep_every, 0, MOST_EPOCHS)},
+    {"train", "validate_every", INTEGER(validate_every, 1, MOST_EPOCHS), .before = "1"},
+    {"train", "heads", CHOICE(heads, head_words), .before = "fresh"},
     {"train", "anchors", CHOICE(anchors, anchor_words)},
     {"train", "freeze", OTHER(KEY_FREEZE, freeze)},
     {"optimizer", "kind", CHOICE(optimizer, optimizer_words)},
@@ -91,8 +97,11 @@ static const Key keys[] = {
 
 Recipe recipe_defaults(void) {
     Recipe recipe = {
+        .length = 1,
         .batch = 16,
         .patience = 100,
+        .validate_every = 1,
+        .heads = HEADS_INHERIT,
         .anchors = ANCHORS_AUTO,
         .optimizer = OPTIMIZER_SGD,
         .rate = 0.01f,
@@ -203,10 +212,7 @@ static bool check_section(const Section *section, Error *error) {
                    text_nearest(section->kind, known, COUNT_OF(keys)));
 }
 
-bool recipe_read(Recipe *recipe, const char *path, Error *error) {
-    Cfg *cfg = cfg_read(path, error);
-    if (!cfg)
-        return false;
+static bool read_keys(Recipe *recipe, Cfg *cfg, Error *error) {
     // In the table's order, so that the optimiser's kind never undoes a rate that the file gives.
     bool ok = true;
     for (int i = 0; i < COUNT_OF(keys); i++)
@@ -215,25 +221,39 @@ bool recipe_read(Recipe *recipe, const char *path, Error *error) {
                 ok = read_key(recipe, &cfg->sections[s], &keys[i], error);
     for (int s = 0; ok && s < cfg->section_count; s++)
         ok = check_section(&cfg->sections[s], error);
+    return ok;
+}
+
+static bool add_later_keys(Cfg *cfg, const char *path, Error *error) {
+    for (const Key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        Section *section = cfg_find(cfg, key->section);
+        if (section && cfg_entry(section, key->name))
+            continue;
+        if (!key->before)
+            return FAIL(error,
+                        "%s: lacks %s in [%s], so it is not the recipe that this work began with; put that back, "
+                        "choose another --out, or start again with --overwrite",
+                        path, key->name, key->section);
+        cfg_set(cfg, key->section, key->name, key->before);
+    }
+    return true;
+}
+
+static bool read_file(Recipe *recipe, const char *path, bool printed, Error *error) {
+    Cfg *cfg = cfg_read(path, error);
+    if (!cfg)
+        return false;
+    bool ok = (!printed || add_later_keys(cfg, path, error)) && read_keys(recipe, cfg, error);
     cfg_free(cfg);
     return ok;
 }
 
+bool recipe_read(Recipe *recipe, const char *path, Error *error) {
+    return read_file(recipe, path, false, error);
+}
+
 bool recipe_read_printed(Recipe *recipe, const char *path, Error *error) {
-    Cfg *cfg = recipe_read(recipe, path, error) ? cfg_read(path, error) : NULL;
-    if (!cfg)
-        return false;
-    bool ok = true;
-    for (const Key *key = keys; ok && key < keys + COUNT_OF(keys); key++) {
-        Section *section = cfg_find(cfg, key->section);
-        ok = (section && cfg_entry(section, key->name)) ||
-             FAIL(error,
-                  "%s: lacks %s in [%s], so an earlier version of Espalier began this work; go on with that "
-                  "version, choose another --out, or start again with --overwrite",
-                  path, key->name, key->section);
-    }
-    cfg_free(cfg);
-    return ok;
+    return read_file(recipe, path, true, error);
 }
 
 // Short where that reads back as the same float.
@@ -261,16 +281,25 @@ static char *print_value(const Recipe *recipe, const Key *key) {
     return print_numbers(source, key->kind == KEY_BALANCE ? MOST_LEVELS : 1);
 }
 
-char *recipe_print(const Recipe *recipe) {
+static char *print_keys(const Recipe *recipe, bool all) {
     Cfg *cfg = NEW(Cfg, 1);
     for (int i = 0; i < COUNT_OF(keys); i++) {
         char *value = print_value(recipe, &keys[i]);
-        cfg_set(cfg, keys[i].section, keys[i].name, value);
+        if (all || !keys[i].before || strcmp(value, keys[i].before) != 0)
+            cfg_set(cfg, keys[i].section, keys[i].name, value);
         free(value);
     }
     char *text = cfg_print(cfg);
     cfg_free(cfg);
     return text;
+}
+
+char *recipe_print(const Recipe *recipe) {
+    return print_keys(recipe, true);
+}
+
+char *recipe_identity(const Recipe *recipe) {
+    return print_keys(recipe, false);
 }
 
 const char *recipe_difference(const Recipe *first, const Recipe *second) {

@@ -7,14 +7,20 @@
 
 typedef enum { CURVE_LINEAR, CURVE_COSINE } Curve;
 
+// What becomes of the heads of starting weights that were made for other classes.
+typedef enum { HEADS_FRESH, HEADS_INHERIT } HeadPolicy;
+
 enum { SPARSITY_AUTO = -1, MOST_EPOCHS = 100000, MOST_BATCH = 4096, MOST_SIZE = 8192, FREEZE_SIZE = 1024 };
 
 typedef struct {
-    int epochs; // 0: sized from the data
-    int size;   // 0: the model's
+    int epochs;   // 0: sized from the data
+    float length; // a factor on the epochs that are sized from the data
+    int size;     // 0: the model's
     int batch, seed;
-    int patience;   // epochs without a better score before training stops; 0 never stops
-    int keep_every; // epochs between models that are kept, beside the best and the last; 0 keeps none
+    int patience;       // epochs without a better score before training stops; 0 never stops
+    int keep_every;     // epochs between models that are kept, beside the best and the last; 0 keeps none
+    int validate_every; // epochs, counted back from the last
+    HeadPolicy heads;
     AnchorPolicy anchors;
     char freeze[FREEZE_SIZE]; // layer names and FIRST..LAST ranges, set apart by commas
 
@@ -55,11 +61,15 @@ Recipe recipe_defaults(void);
 // Changes the keys that the file has.
 bool recipe_read(Recipe *recipe, const char *path, Error *error);
 
-// The same for a file that recipe_print wrote. Fails if it lacks a key, as one from an earlier version does.
+// The same for a file that recipe_print wrote. Keys that were added since then get the values that change nothing.
+// Fails if it lacks any other.
 bool recipe_read_printed(Recipe *recipe, const char *path, Error *error);
 
 // Every key, as text that recipe_read turns into the same recipe. The caller frees it.
 char *recipe_print(const Recipe *recipe);
+
+// Text that tells recipes apart, and stays the same when a later version adds keys. The caller frees it.
+char *recipe_identity(const Recipe *recipe);
 
 // The first key in which they differ, or NULL.
 const char *recipe_difference(const Recipe *first, const Recipe *second);

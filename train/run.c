@@ -23,9 +23,14 @@
 
 static const char *const own_outputs[] = {RECIPE_FILE, SPLIT_FILE, ANCHORS_FILE, LATENCY_FILE, NULL};
 
-int run_epochs_for(int images, bool pretrained) {
+static int least_epochs(const RunRequest *request) {
+    return request->least_epochs + (request->prunes ? request->recipe.rounds - 1 : 0);
+}
+
+int run_epochs_for(const RunRequest *request, int images, double share) {
     double epochs = fmin(fmax(1720 / sqrt(images), 60), 300);
-    return 4 * (int)lrint(epochs / 4) * (pretrained ? 1 : 2);
+    double suited = 4 * rint(epochs / 4) * (request->weights ? 1 : 2);
+    return GREATER((int)lrint(share * request->recipe.length * suited), GREATER(least_epochs(request), 1));
 }
 
 // Refuses a file that exists, or with `clear` removes it.
@@ -142,12 +147,17 @@ static void take_anchors(Heads *heads, const Heads *source, const char *path) {
         log_note("starting from the anchors of %s, not the cfg's", path);
 }
 
-// Heads of the right size are loaded whole, so a class that has moved in the list must take its rows along.
+// Heads of the right size are loaded whole, so a class that has moved in the list must take its rows along. Those of
+// another size still know what an object is and where its edges lie, which a short run has no time to learn.
 static bool load_weights(Run *run, const RunRequest *request, const Model *source, Error *error) {
-    if (source->graph.heads.class_count != run->dataset->class_count || !classes_known(source, run->dataset))
+    bool fit = source->graph.heads.class_count == run->dataset->class_count;
+    if (fit ? !classes_known(source, run->dataset) : request->recipe.heads == HEADS_FRESH)
         return model_transfer(run->model, source, request->weights, error);
     Model *sorted = classes_adopt(source, request->weights, run->dataset, (uint64_t)request->recipe.seed, error);
     bool ok = sorted && model_transfer(run->model, sorted, request->weights, error);
+    if (ok)
+        log_note("  it knows %d of the data's %d classes by name; any others start afresh",
+                 classes_known(source, run->dataset), run->dataset->class_count);
     model_free(sorted);
     return ok;
 }
@@ -250,15 +260,14 @@ static bool settle_recipe(Run *run, const RunRequest *request, Error *error) {
     if (recipe->anchors == ANCHORS_BY_CLASSES)
         recipe->anchors = run->has_new_classes ? ANCHORS_AUTO : ANCHORS_KEEP;
     double stretch = request->prunes ? recipe_recovery(recipe).length : 1;
-    int suited = run_epochs_for(run->workshop.training.count, request->weights != NULL);
+    int suited = run_epochs_for(request, run->workshop.training.count, request->epoch_share * stretch);
     if (recipe->epochs == 0)
-        recipe->epochs = request->resume ? recorded.epochs : (int)lrint(request->epoch_share * stretch * suited);
+        recipe->epochs = request->resume ? recorded.epochs : suited;
     if (recipe->size == 0)
         recipe->size = run->model->size;
     run->model->size = recipe->size;
-    int least = request->least_epochs + (request->prunes ? recipe->rounds - 1 : 0);
-    if (recipe->epochs < least)
-        return FAIL(error, "this job needs at least %d epochs, one for each stage", least);
+    if (recipe->epochs < least_epochs(request))
+        return FAIL(error, "this job needs at least %d epochs, one for each stage", least_epochs(request));
     const char *key = request->resume ? recipe_difference(recipe, &recorded) : NULL;
     return !key ||
            FAIL(error, "%s: the run began with another %s (see its " RECIPE_FILE "); resume it without that change",

@@ -37,8 +37,8 @@ typedef struct {
     bool shares_dataset, has_new_classes;
 } Run;
 
-// Epochs for training, sparsity and fine-tuning together. Fewer images need more of them.
-int run_epochs_for(int images, bool pretrained);
+// A share of the epochs for training, sparsity and fine-tuning together. Fewer images need more of them.
+int run_epochs_for(const RunRequest *request, int images, double share);
 
 // The recipe of the run in a folder. Fails if there is none to resume.
 bool run_read_recipe(const RunRequest *request, Recipe *recipe, Error *error);

@@ -80,3 +80,7 @@ Augmentation schedule_augmentation(const Recipe *recipe, int epoch) {
         augmentation.mosaic = augmentation.mixup = 0;
     return augmentation;
 }
+
+bool schedule_validates(const Recipe *recipe, int epoch) {
+    return (recipe->epochs - 1 - epoch) % recipe->validate_every == 0;
+}

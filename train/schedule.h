@@ -22,3 +22,4 @@ double schedule_advance(Schedule *schedule, int epoch);
 double schedule_travel(Schedule schedule, int epoch);
 
 Augmentation schedule_augmentation(const Recipe *recipe, int epoch);
+bool schedule_validates(const Recipe *recipe, int epoch);

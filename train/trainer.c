@@ -11,6 +11,7 @@
 #include "train/sparsity.h"
 #include "train/stepper.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -55,7 +56,8 @@ static int best_epoch(const Trainer *trainer) {
 
 static bool finished(const Trainer *trainer) {
     int best = best_epoch(trainer), done = trainer->history.count, patience = trainer->recipe->patience;
-    return done >= trainer->recipe->epochs || (patience && best >= 0 && done - 1 - best >= patience);
+    return done >= trainer->recipe->epochs ||
+           (patience && best >= 0 && done - 1 - best >= patience && schedule_validates(trainer->recipe, done - 1));
 }
 
 static bool open_tools(Trainer *trainer, Error *error) {
@@ -183,9 +185,13 @@ static bool run_steps(Trainer *trainer, float lambda, Epoch *record, Error *erro
 }
 
 static bool validate(Trainer *trainer, Epoch *record, Error *error) {
+    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error))
+        return false;
+    record->measures[MEASURE_SMALL_GAMMAS] = sparsity_share(trainer->model);
     Evaluation evaluation;
-    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error) ||
-        !evaluator_run(trainer->evaluator, trainer->model->values, &evaluation, error))
+    if (!schedule_validates(trainer->recipe, trainer->history.count))
+        return true;
+    if (!evaluator_run(trainer->evaluator, trainer->model->values, &evaluation, error))
         return false;
     free(evaluation.classes);
     memcpy(&record->measures[MEASURE_VALIDATION_BOX_LOSS], evaluation.losses, sizeof evaluation.losses);
@@ -193,7 +199,6 @@ static bool validate(Trainer *trainer, Epoch *record, Error *error) {
     record->measures[MEASURE_RECALL] = evaluation.all.recall;
     record->measures[MEASURE_MAP50] = evaluation.all.map50;
     record->measures[MEASURE_MAP50_95] = evaluation.all.map50_95;
-    record->measures[MEASURE_SMALL_GAMMAS] = sparsity_share(trainer->model);
     return true;
 }
 
@@ -211,7 +216,9 @@ static bool run_epoch(Trainer *trainer, Error *error) {
     Engine *engine = trainer->stepper.engine;
     Meter *meter = &trainer->meter;
     float sparsity = trainer->recipe->sparsity, lambda = 0;
-    Epoch record = {0};
+    Epoch record;
+    for (int i = 0; i < MEASURE_COUNT; i++)
+        record.measures[i] = NAN;
     meter_start_epoch(meter, trainer->history.count);
     if ((sparsity != 0 && !sparsity_before_epoch(&trainer->sparsity, engine, trainer->schedule, &lambda, error)) ||
         !run_steps(trainer, lambda, &record, error) ||
@@ -265,7 +272,7 @@ static bool run_epochs(Trainer *trainer, Error *error) {
             return false;
     if (trainer->history.count < trainer->recipe->epochs)
         log_note("stopped early: no epoch has beaten epoch %d in the %d since", best_epoch(trainer) + 1,
-                 trainer->recipe->patience);
+                 trainer->history.count - 1 - best_epoch(trainer));
     return true;
 }
 

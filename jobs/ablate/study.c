@@ -120,7 +120,7 @@ bool study_open(Study *study, Error *error) {
     if (ok && request->resume && request->width == 0)
         request->width = recorded_width(request->folder);
     if (ok && request->recipe.epochs == 0)
-        request->recipe.epochs = run_epochs_for(study->base->workshop.training.count, weights != NULL);
+        request->recipe.epochs = run_epochs_for(request, study->base->workshop.training.count, 1);
     if (ok)
         start_record(study, weights);
     model_free(weights);
@@ -129,7 +129,7 @@ bool study_open(Study *study, Error *error) {
 
 static json_t *row_fingerprint(const Row *row, const Run *run, const Recipe *recipe) {
     bool spared = !row->clusters && run->recipe.anchors != recipe->anchors; // from the recipe's clustering
-    char *pruning = row->prunes ? recipe_print(recipe) : NULL,
+    char *pruning = row->prunes ? recipe_identity(recipe) : NULL,
          *text = text_format("%s%s%s", run->model->cfg, pruning ? pruning : "", spared ? "keep" : "");
     json_t *print = fingerprint(text, strlen(text));
     free(pruning);

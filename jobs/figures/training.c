@@ -69,13 +69,19 @@ static const Topic topics[] = {
 // Returns whether it is anywhere above zero. `shift` leads from the training losses to those of validation.
 static bool add_line(Sketch *sketch, const char *name, Style style, Logs logs, const Topic *topic, int shift) {
     Points points = sketch_add(sketch, name, MARK_LINE, style, logs.count);
+    int count = 0;
     bool any = false;
     for (int i = 0; i < logs.count; i++) {
-        points.x[i] = (float)logs.epochs[i].epoch;
+        float sum = 0;
         for (Measure measure = topic->first; measure <= topic->last; measure++)
-            points.y[i] += logs.epochs[i].measures[measure + shift];
-        any |= points.y[i] > 0;
+            sum += logs.epochs[i].measures[measure + shift];
+        if (isnan(sum)) // the line passes over an epoch that was not validated
+            continue;
+        points.x[count] = (float)logs.epochs[i].epoch;
+        points.y[count++] = sum;
+        any |= sum > 0;
     }
+    sketch->series[sketch->plot.series_count - 1].count = count;
     return any;
 }
 
