@@ -1,80 +1,73 @@
 #!/usr/bin/env python3
-"""Time Espalier's training step beside a PyTorch yardstick, and print the ratios as a Markdown table.
+"""Time Espalier beside its peers on the CPU, and print the table of docs/performance.md.
 
-The programs take turns, round after round, so that a machine whose speed drifts treats all alike. A ratio is the
-median of the rounds' own ratios. The yardstick is a script that takes --model, --size, --batch, --steps, --device,
---setup stock|tuned and --float32, and prints JSON with images_per_second and peak_memory_mb.
+The programs of a row take turns, round after round, each in its own process and all on the same cores. A ratio is the
+median of the rounds' own ratios. Measurements are appended to WORK/results.jsonl as they come, and the table has the
+latest of each, so it can be put together from several runs. The exit status is 1 if any row failed.
 """
 
 import argparse
 import json
 import os
+import shutil
 import statistics
-import subprocess
 import sys
-from dataclasses import dataclass
+import tempfile
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-OURS = "espalier"
+from benchmark_rows import GROUPS, OURS, ROOT, Row, Rows, RunError
 
-
-@dataclass(frozen=True)
-class Workload:
-    model: str
-    size: int
-    batch: int
-    steps: int
+RESULTS = "results.jsonl"
+DEBIAN_DARKNET = Path("/usr/lib/darknet/libdarknet.so")
 
 
-@dataclass(frozen=True)
-class Measurement:
-    speed: float
-    memory: float
+def measure(args: argparse.Namespace, group: str, row: Row) -> None:
+    for turn in range(1 if row.once else args.rounds):
+        for name, runner in row.runners.items():
+            if args.side not in ("both", "ours" if name == OURS else "peers"):
+                continue
+            found = runner()
+            record = {"group": group, "row": row.title, "runner": name, "round": turn, "threads": args.threads}
+            with (args.work / RESULTS).open("a") as results:
+                print(json.dumps(record | asdict(found)), file=results)
+            print(f"{row.title}, round {turn + 1}, {name}: {duration(found.seconds)} {found.note}", file=sys.stderr)
 
 
-WORKLOADS = {"s": Workload("s", 640, 8, 3), "n": Workload("n", 320, 16, 10)}
+def read_results(args: argparse.Namespace) -> list[dict[str, list[Any]]]:
+    """For each row in order, each runner's latest rounds with this many threads."""
+    rows: dict[tuple[int, str], dict[str, list[Any]]] = {}
+    for record in map(json.loads, (args.work / RESULTS).read_text().splitlines()):
+        if record["threads"] == args.threads:
+            runners = rows.setdefault((list(GROUPS).index(record["group"]), record["row"]), {})
+            runners[record["runner"]] = [*runners.get(record["runner"], [])[: record["round"]], record]
+    return [rows[key] for key in sorted(rows, key=lambda key: key[0])]
 
 
-def commands(args: argparse.Namespace, work: Workload) -> dict[str, list[str]]:
-    shared = ["--size", str(work.size), "--batch", str(args.batch or work.batch), "--device", args.device]
-    shared += ["--steps", str(args.steps or work.steps)]
-    ours = [str(args.espalier), "bench", str(ROOT / "cfg" / f"yolov5{work.model}.cfg"), *shared]
-    ours += ["--mode", "train", "--classes", "2", "--threads", str(args.threads), "--json"]
-    peer = [args.python, str(args.yardstick), "--model", work.model, *shared]
-    return {
-        OURS: ours + (["--precision", "f32"] if args.float32 else []),
-        "stock": [*peer, "--setup", "stock"],
-        "tuned": [*peer, "--setup", "tuned"] + (["--float32"] if args.float32 else []),
-    }
+def duration(seconds: float) -> str:
+    return f"{1e3 * seconds:.1f} ms" if seconds < 1 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
 
 
-def measure(command: list[str], threads: int) -> Measurement:
-    environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
-    try:
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    except OSError as error:
-        sys.exit(f"cannot run {command[0]}: {error.strerror}")
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    result = json.loads(done.stdout.splitlines()[-1])
-    return Measurement(result["images_per_second"], result["peak_memory_mb"])
+def time_cell(rounds: list[Any]) -> str:
+    note = rounds[-1]["note"]
+    return duration(statistics.median(record["seconds"] for record in rounds)) + (f" ({note})" if note else "")
 
 
-def compare(args: argparse.Namespace, work: Workload) -> list[str]:
-    label = f"YOLOv5{work.model}, {work.size}, batch {args.batch or work.batch}"
-    runs: dict[str, list[Measurement]] = {}
-    for turn in range(args.rounds):
-        for name, command in commands(args, work).items():
-            runs.setdefault(name, []).append(measure(command, args.threads))
-            print(f"{label}, round {turn + 1}, {name}: {runs[name][-1].speed:.2f} images a second", file=sys.stderr)
-    rows = []
-    for name, own in runs.items():
-        ratios = [ours.speed / theirs.speed for ours, theirs in zip(runs[OURS], own, strict=True)]
-        ratio = "" if name == OURS else f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
-        speed, memory = statistics.median(run.speed for run in own), max(run.memory for run in own)
-        rows.append(f"| {label} | {name} | {speed:.1f} | {memory:.0f} | {ratio} |")
-    return rows
+def comparison(ours: list[Any], theirs: list[Any]) -> list[str]:
+    ratios = [peer["seconds"] / own["seconds"] for own, peer in zip(ours, theirs, strict=False)]
+    spread = f" ({min(ratios):.2f}-{max(ratios):.2f})" if len(ratios) > 1 else ""
+    memory = " / ".join(f"{max(record['memory_mb'] for record in side):,.0f}" for side in (ours, theirs))
+    return [time_cell(ours), theirs[0]["runner"], time_cell(theirs), f"{statistics.median(ratios):.2f}{spread}", memory]
+
+
+def print_table(args: argparse.Namespace) -> None:
+    print("| Work | Espalier | Peer | Its time | Ratio (range) | Peak MB, ours / its |\n|---|---|---|---|---|---|")
+    for runners in read_results(args):
+        ours = runners.pop(OURS, [])
+        for index, theirs in enumerate(runners.values() if ours else []):
+            cells = ["" if index else ours[0]["row"].replace("|", "\\|"), *comparison(ours, theirs)]
+            print(f"| {' | '.join(cells)} |")
 
 
 def positive(text: str) -> int:
@@ -83,25 +76,95 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def main() -> None:
+def existing(text: str) -> Path:
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text).absolute()
+
+
+def program(text: str) -> Path:
+    return existing(shutil.which(text) or text)
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path, help="the PyTorch script")
-    parser.add_argument("--espalier", type=Path, default=ROOT / "build" / "espalier", help="default: build/espalier")
-    parser.add_argument("--python", default=sys.executable, help="an interpreter that has torch (default: this one)")
-    parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
-    parser.add_argument("--rounds", type=positive, default=3, help="default: 3")
-    parser.add_argument("--batch", type=positive, help="default: 8 for s, 16 for n")
-    parser.add_argument("--steps", type=positive, help="timed steps in each run (default: 3 for s, 10 for n)")
-    parser.add_argument("--float32", action="store_true", help="hold Espalier and the tuned set-up to float32")
+    add = parser.add_argument
+    add("work", type=Path, help="a folder for the results and the peers' ONNX files")
+    add(
+        "--only", nargs="*", choices=GROUPS, help="default: all whose inputs are given; with none, only print the table"
+    )
+    add("--side", choices=("both", "ours", "peers"), default="both", help="run one side, and keep the other's results")
+    add("--espalier", type=program, default=str(ROOT / "build/espalier"), help="default: build/espalier")
+    add("--python", type=program, default=sys.executable, help="one with scripts/requirements.txt (default: this one)")
+    add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
+    add("--rounds", type=positive, default=3, help="default: 3; whole runs and the packages' rows take one")
+    add("--size", type=positive, default=640, help="YOLOv5s's input, a multiple of 64; YOLOv5n's steps take half")
+    add("--yardstick", type=existing, help="a PyTorch training step, as docs/performance.md describes it")
+    add("--weights", type=existing, help="yolov5n.pt of release v7.0")
+    add("--photo", type=existing, help="for detect")
+    add("--model", type=existing, help="a trained YOLOv5s, to prune and quantize")
+    add("--data", type=existing, help="that model's data set")
+    add("--pruned", type=existing, help="that model after `prune --speedup 2` and `finetune` (default: prune it here)")
+    add(
+        "--train",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("DATA", "EPOCHS", "SPLIT"),
+        help="a data set for a whole run, the peer's epochs, and the split to score; may be repeated",
+    )
+    add("--recipe", type=Path, default=ROOT / "cfg/quick.cfg", help="for our whole runs (default: cfg/quick.cfg)")
+    add(
+        "--darknet",
+        type=existing,
+        default=DEBIAN_DARKNET if DEBIAN_DARKNET.exists() else None,
+        help="libdarknet.so (default: Debian's, if it is installed)",
+    )
+    return parser
+
+
+def parse_options() -> argparse.Namespace:
+    parser = make_parser()
     args = parser.parse_args()
-    args.espalier = args.espalier.resolve()
-    rows = [row for model in args.models for row in compare(args, WORKLOADS[model])]
-    print("| Training step | Run by | Images a second | Peak MB | Espalier's speed over it (range) |")
-    print("|---|---|---|---|---|")
-    print("\n".join(rows))
+    try:
+        args.train = [(existing(data), positive(epochs), split) for data, epochs, split in args.train]
+    except (ValueError, argparse.ArgumentTypeError) as error:
+        parser.error(f"--train takes a data set, a count of epochs and a split: {error}")
+    if args.threads > len(os.sched_getaffinity(0)):
+        parser.error(f"--threads: this process has only {len(os.sched_getaffinity(0))} cores")
+    chosen = []
+    for group in GROUPS if args.only is None else args.only:
+        missing = " and ".join(f"--{option}" for option in GROUPS[group][1] if not getattr(args, option))
+        if not missing:
+            chosen.append(group)
+        elif args.only:
+            parser.error(f"{group} needs {missing}")
+        else:
+            print(f"leaving out {group}, which needs {missing}", file=sys.stderr)
+    args.only, args.work, args.recipe = chosen, args.work.absolute(), args.recipe.absolute()
+    return args
+
+
+def main() -> int:
+    args = parse_options()
+    args.work.mkdir(parents=True, exist_ok=True)
+    (args.work / RESULTS).touch()
+    # Data loaders and decoders start workers of their own, beyond any thread count.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    failed = []
+    for group in args.only:
+        try:
+            with tempfile.TemporaryDirectory(dir=args.work) as scratch:
+                for row in GROUPS[group][0](Rows(args, Path(scratch))):
+                    measure(args, group, row)
+        except (RunError, OSError) as error:
+            print(f"{group}: {error}", file=sys.stderr)
+            failed.append(group)
+    print_table(args)
+    if failed:
+        print(f"failed: {' '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from yolo_copy import write_yolo_copy
+
 ROOT = Path(__file__).resolve().parent.parent
 EPOCH_IMAGES = 2400  # rendered; a fifth are held out
 
@@ -81,29 +83,11 @@ def time_steps(args: argparse.Namespace) -> None:
             row(f"step, batch {batch}", f"{ours:.0f}", f"`{setup}`", f"{theirs:.0f}", f"{ours / theirs:.1f}")
 
 
-def write_yolo_copy(args: argparse.Namespace, source: Path, target: Path) -> int:
-    """The layout that both trainers read. Returns the number of training images."""
-    images = result(args.espalier, "check", source, "--json")["images"]
-    names = sorted({box["class"] for image in images for box in image["boxes"]})
-    for index, image in enumerate(images):
-        split, lines = "train" if index % 5 else "val", []
-        for box in image["boxes"]:
-            left, right = (x / image["width"] for x in box["xyxy"][0::2])
-            top, bottom = (y / image["height"] for y in box["xyxy"][1::2])
-            fields = [names.index(box["class"]), (left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
-            lines.append(" ".join(f"{field:.6g}" for field in fields))
-        for kind in ("images", "labels"):
-            (target / kind / split).mkdir(parents=True, exist_ok=True)
-        (target / "images" / split / f"{index}.jpg").hardlink_to(image["file"])
-        (target / "labels" / split / f"{index}.txt").write_text("\n".join(lines))
-    description = {"path": str(target), "train": "images/train", "val": "images/val", "names": names}
-    (target / "data.yaml").write_text(json.dumps(description))
-    return len(list((target / "images/train").iterdir()))
-
-
 def time_epochs(args: argparse.Namespace, folder: Path) -> None:
     run(args.espalier, "synth", folder / "orchard", "--count", EPOCH_IMAGES)
-    count, data = write_yolo_copy(args, folder / "orchard", folder / "yolo"), folder / "yolo/data.yaml"
+    images = result(args.espalier, "check", folder / "orchard", "--json")["images"]
+    images = [image | {"split": "train" if index % 5 else "val"} for index, image in enumerate(images)]
+    count, data = sum(image["split"] == "train" for image in images), write_yolo_copy(images, folder / "yolo")
     options = ["--size", 640, "--batch", 64, "--epochs", 4]
     run(args.espalier, "train", ROOT / "cfg/yolov5s.cfg", data, *options, "--device", "cuda", "--out", folder / "epoch")
     with (folder / "epoch/log.csv").open() as log:
@@ -116,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bccd", type=Path, required=True, help="the BCCD data set")
     parser.add_argument("--weights", type=Path, required=True, help="yolov5n.pt of release v7.0")
-    parser.add_argument("--yardstick", type=Path, required=True, help="the PyTorch script; see scripts/benchmark.py")
+    parser.add_argument("--yardstick", type=Path, required=True, help="the PyTorch script; see docs/performance.md")
     parser.add_argument("--espalier", type=Path, default=ROOT / "build/espalier")
     parser.add_argument("--precisions", nargs="+", default=["bf16", "f16", "f32"], help="Turing has no bf16")
     args = parser.parse_args()

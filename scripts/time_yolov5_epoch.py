@@ -2,19 +2,14 @@
 """Time epochs of the yolov5 package's own trainer (YOLOv5s, images cached, validation left out), and print JSON."""
 
 import argparse
-import importlib
 import json
-import os
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest.mock import MagicMock
 
-# Training uses none of the package's cloud services, so they need not be installed, and nothing is downloaded.
-SERVICES = "roboflow roboflow.core.version boto3 botocore.exceptions"
-DOWNLOADERS = {"train": ["attempt_download_from_hub", "check_requirements"], "utils.general": ["check_font"]}
+from offline import go_offline, import_yolov5
 
 
 def main() -> None:
@@ -25,14 +20,8 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=3, help="the first is not counted")
     args = parser.parse_args()
 
-    os.environ.update(YOLO_OFFLINE="true", HF_HUB_OFFLINE="1", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1")
-    sys.modules.update({name: MagicMock() for name in SERVICES.split()})
-    for module, names in DOWNLOADERS.items():
-        for name in names:
-            setattr(importlib.import_module(f"yolov5.{module}"), name, MagicMock(return_value=None))
-    numpy = importlib.import_module("numpy")
-    vars(numpy).setdefault("trapz", vars(numpy).get("trapezoid"))  # the package uses the name that NumPy 2.4 dropped
-    trainer = importlib.import_module("yolov5.train")
+    go_offline()
+    trainer = import_yolov5("train")
 
     starts: list[float] = []
     seconds: list[float] = []
