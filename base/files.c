@@ -23,7 +23,7 @@ void *file_read(const char *path, size_t limit, size_t *size, Error *error) {
     if (*size > limit)
         return FAIL_NULL(error, "%s: %zu bytes is over the limit of %zu for such a file", path, *size, limit);
     FILE *file = fopen(path, "rbe");
-    char *bytes = file ? malloc(*size + 1) : NULL;
+    char *bytes = file ? prefer_huge_pages(malloc(*size + 1), *size) : NULL;
     if (bytes && fread(bytes, 1, *size, file) == *size) {
         bytes[*size] = 0;
     } else {

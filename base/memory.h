@@ -8,6 +8,9 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull, malloc
 void *duplicate(const void *items, size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 void *make_room(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 
+// Returns the block, which may be NULL. Touching fresh memory in small pages costs several times what filling it does.
+void *prefer_huge_pages(void *block, size_t size);
+
 #define NEW(type, count) ((type *)allocate(count, sizeof(type)))
 
 // Adds an item to an array that started as NULL and has only grown through APPEND.

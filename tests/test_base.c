@@ -142,6 +142,9 @@ static void short_types_round_to_nearest_even(void **state) {
     (void)state;
     assert_true(rounded(TYPE_BF16, 257) == 256 && rounded(TYPE_BF16, 259) == 260 && rounded(TYPE_BF16, -257.5) == -258);
     assert_true(rounded(TYPE_F16, 2049) == 2048 && rounded(TYPE_F16, 2051) == 2052 && isinf(rounded(TYPE_F16, 1e5)));
+    static const double halves[] = {0, 0x1p-24, -0x3FFp-24, 0x1p-14, -1.5, 0x7FFp-10, 65504, -INFINITY};
+    for (int i = 0; i < COUNT_OF(halves); i++)
+        assert_true(rounded(TYPE_F16, halves[i]) == halves[i]);
     assert_true(isnan(rounded(TYPE_BF16, NAN)) && isinf(rounded(TYPE_BF16, INFINITY)));
 }
 

@@ -6,6 +6,19 @@
 // Extended floating types are a GNU extension in C11.
 __extension__ typedef _Float16 Half;
 
+// Without an instruction for it, the compiler's conversion is a slow call. Here it serves only what is not normal.
+static float half_load(const Half *half) {
+    uint16_t bits;
+    memcpy(&bits, half, sizeof bits);
+    uint32_t magnitude = bits & 0x7FFFU;
+    if (magnitude < 0x400 || magnitude >= 0x7C00)
+        return *half;
+    uint32_t single = (bits & 0x8000U) << 16 | ((magnitude << 13) + ((127 - 15) << 23));
+    float value;
+    memcpy(&value, &single, sizeof value);
+    return value;
+}
+
 double type_load(Type type, const void *data, size_t index) {
     switch (type) {
     case TYPE_F32:
@@ -13,7 +26,7 @@ double type_load(Type type, const void *data, size_t index) {
     case TYPE_F64:
         return ((const double *)data)[index];
     case TYPE_F16:
-        return ((const Half *)data)[index];
+        return half_load((const Half *)data + index);
     case TYPE_BF16: {
         uint32_t bits = (uint32_t)((const uint16_t *)data)[index] << 16;
         float value;

@@ -4,9 +4,8 @@
 #include <omp.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
-enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
+enum { ALIGNMENT = 256 };
 
 static char *aligned_after(char *address, size_t alignment) {
     return address + (alignment - (uintptr_t)address % alignment);
@@ -19,8 +18,7 @@ void *cpu_allocate(Device *device, size_t size, Error *error) {
     if (!block)
         return FAIL_NULL(error, "not enough memory for %.0f MB; use a smaller --batch or --size",
                          (double)size / (1 << 20));
-    if (size / HUGE_PAGE > 1)
-        madvise(aligned_after(block, HUGE_PAGE), (size / HUGE_PAGE - 1) * HUGE_PAGE, MADV_HUGEPAGE);
+    prefer_huge_pages(block, size);
     char **memory = (char **)aligned_after(block, ALIGNMENT);
     memory[-1] = block;
     return memory;
