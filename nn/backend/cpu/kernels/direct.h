@@ -17,7 +17,7 @@ Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work);
 void KERNEL(direct_gradient_run)(const Plan *base, const Workspace *work);
 
 FORMULA int values_in_word(Type type) {
-    return WORD / (int)type_size(type);
+    return type == TYPE_U8 ? 4 : type == TYPE_BF16 ? 2 : 1;
 }
 
 FORMULA Real broadcast_word(const char *word) {

@@ -71,24 +71,33 @@ FORMULA size_t residual_row(const Panel *panel, size_t point) {
     return panel->first_point + LESSER(point, panel->count - 1);
 }
 
-// The usual ending, in registers: SiLU or nothing, with every tensor of one type.
-FORMULA void end_tile(Form form, Activation activation, int last, const Panel *panel, const Ending *endings,
-                      size_t first, Real *sums) {
+// The usual ending, in registers: SiLU or nothing, with every tensor of one type, and any residual in whole vectors.
+FORMULA void end_tile(Form form, bool silu, int last, const Panel *panel, const Ending *endings, size_t first,
+                      Real *sums) {
+    int vectors = form.vectors, points = tile_points(vectors);
     bool scaled = form.type == TYPE_U8;
     size_t offset = panel->first_channel * type_size(form.type);
-    UNROLLED (point, tile_points(form.vectors)) {
-        Real *row = sums + (ptrdiff_t)point * form.vectors;
-        UNROLLED (vector, form.vectors)
-            row[vector] = end_sum(&endings[vector], scaled, activation, form.type, row[vector]);
-        if (panel->residual) {
-            const char *residual = view_row(panel->residual, residual_row(panel, first + point)) + offset;
-            UNROLLED (vector, form.vectors)
-                row[vector] = add_residual(
-                    &endings[vector], scaled, row[vector],
-                    real_load(form.type, residual, (size_t)vector * LANES, vector + 1 < form.vectors ? LANES : last));
+    if (silu)
+        UNROLLED (i, points * vectors)
+            sums[i] = end_sum(&endings[i % vectors], scaled, ACTIVATION_SILU, form.type, sums[i]);
+    else
+        UNROLLED (i, points * vectors)
+            sums[i] = end_sum(&endings[i % vectors], scaled, ACTIVATION_LINEAR, form.type, sums[i]);
+    if (panel->residual) {
+        const char *residuals = (const char *)panel->residual->data + offset;
+        size_t step = panel->residual->stride * type_size(form.type);
+        UNROLLED (i, points * vectors) {
+            const char *row = residuals + residual_row(panel, first + i / vectors) * step;
+            sums[i] = add_residual(&endings[i % vectors], scaled, sums[i],
+                                   real_load(form.type, row, (size_t)(i % vectors) * LANES, LANES));
         }
-        store_point(form, last, panel->targets[first + point] + offset, row);
     }
+    if (last >= LANES)
+        UNROLLED (point, points)
+            store_point(form, LANES, panel->targets[first + point] + offset, sums + (ptrdiff_t)point * vectors);
+    else
+        UNROLLED (point, points)
+            store_point(form, last, panel->targets[first + point] + offset, sums + (ptrdiff_t)point * vectors);
 }
 
 static __attribute__((noinline)) void end_any_tile(const Panel *panel, const Ending *endings, size_t first,
@@ -107,7 +116,8 @@ FORMULA void run_tiles(Form form, const Panel *shared) {
     int last = call->outputs[0].shape.channels - panel->first_channel - (vectors - 1) * LANES;
     Activation activation = call->kind == OP_CONV ? call->attributes.activation : ACTIVATION_LINEAR;
     bool silu = activation == ACTIVATION_SILU;
-    bool usual = call->outputs[0].type == type && (!panel->residual || panel->residual->type == type) &&
+    bool usual = call->outputs[0].type == type &&
+                 (!panel->residual || (panel->residual->type == type && last >= LANES)) &&
                  (silu || activation == ACTIVATION_LINEAR);
     size_t offset = panel->first_channel * type_size(call->outputs[0].type);
     Ending endings[MOST_VECTORS];
@@ -130,12 +140,8 @@ FORMULA void run_tiles(Form form, const Panel *shared) {
             UNROLLED (i, points * vectors)
                 spilled[i] = sums[i];
             end_any_tile(shared, endings, first, spilled);
-        } else if (last >= LANES && silu) {
-            end_tile(form, ACTIVATION_SILU, LANES, panel, endings, first, sums);
-        } else if (last >= LANES) {
-            end_tile(form, ACTIVATION_LINEAR, LANES, panel, endings, first, sums);
         } else {
-            end_tile(form, silu ? ACTIVATION_SILU : ACTIVATION_LINEAR, last, panel, endings, first, sums);
+            end_tile(form, silu, last, panel, endings, first, sums);
         }
     }
 }
