@@ -11,7 +11,8 @@ typedef struct {
     size_t lines, band_lines;    // of the grid, with each `images` images counted once
     int x_planes, dy_planes;     // in all
     int line_parts, plane_parts; // parts with different lines have sums of their own, which are added at the end
-    size_t x_plane_size, dy_plane_size, part_size, sums_size; // a part's scratch: x, dy and the windows' offsets
+    size_t sums_size;
+    size_t x_plane_size, dy_plane_size, tiles_at, part_size; // a part's scratch: x, dy, windows' offsets and tiles
 } GradientPlan;
 
 typedef struct {
@@ -19,7 +20,10 @@ typedef struct {
     const uint32_t *offsets; // of each point's window, in a plane of x
     size_t count, dy_plane_size, filter_size;
     int filters;
-    bool first;                // the sums so far are zero, and not yet written
+    // Between bands the sums lie tile after tile. Striding through them in the gradient's order would lead the
+    // processor's prefetcher into another thread's.
+    Real *tile;
+    bool first, last;
     Prefetcher prefetchers[4]; // of the next band: x and dy, for each image of a word
 } Band;
 
@@ -44,10 +48,23 @@ static size_t plane_size(size_t pixels) {
     return (DIVIDE_UP(pixels * VECTOR, CACHE_LINE) | 1) * CACHE_LINE;
 }
 
+// A pointwise layer does not mind where an image's lines end, and long ones are quicker to copy.
+static Sweep sweep_in_long_lines(Call call) {
+    Shape *dy = &call.inputs[0].shape, *x = &call.inputs[1].shape;
+    if (call.attributes.size == 1 && call.attributes.stride == 1 && call.attributes.pad == 0) {
+        int joined = GREATER(1, FEWEST_BAND_POINTS / x->width);
+        while (x->height % joined)
+            joined--;
+        dy->height = x->height /= joined;
+        dy->width = x->width *= joined;
+    }
+    return sweep_of(&call);
+}
+
 Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work) {
     GradientPlan *plan = NEW(GradientPlan, 1);
     const Sweep *sweep = &plan->sweep;
-    plan->sweep = sweep_of(call);
+    plan->sweep = sweep_in_long_lines(*call);
     plan->images = values_in_word(sweep->source.type);
     plan->lines = (size_t)DIVIDE_UP(sweep->source.shape.batch, plan->images) * sweep->height;
     plan->x_planes = DIVIDE_UP(sweep->source.shape.channels, LANES);
@@ -66,8 +83,10 @@ Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work) {
     size_t points = plan->band_lines * sweep->width;
     plan->x_plane_size = plane_size(most_padded_lines(sweep, plan->band_lines) * padded_width(sweep));
     plan->dy_plane_size = plane_size(points);
-    plan->part_size =
+    plan->tiles_at =
         planes * plan->x_plane_size + plan->dy_planes * plan->dy_plane_size + whole_lines(points * sizeof(uint32_t));
+    size_t tile_vectors = planes * sweep->window * sweep->window * ROUND_UP(sweep->target.shape.channels, TILE_FILTERS);
+    plan->part_size = plan->tiles_at + tile_vectors * VECTOR + THREAD_GAP;
     if (plan->line_parts > 1)
         plan->sums_size = whole_lines(sweep_filter_size(sweep) * sweep->target.shape.channels * sizeof(float));
     size_t size = plan->line_parts * (plan->sums_size + plan->plane_parts * plan->part_size);
@@ -75,31 +94,44 @@ Plan *KERNEL(direct_gradient_plan)(const Call *call, const Workspace *work) {
     return &plan->plan;
 }
 
-// Copies `count` pixels of a line of `image` into the planes, in bf16 with those of its partner in the batch's
-// second half, if it has one.
-FORMULA void spread_as(Type type, bool paired, const View *view, size_t image, int y, size_t count, char *planes,
-                       size_t size) {
-    size_t step = view->stride * type_size(type),
-           partner = view_row_at(view, DIVIDE_UP(view->shape.batch, 2), 0, 0) * view->stride;
-    const char *line = view_row(view, view_row_at(view, image, y, 0));
-    for (int channels = view->shape.channels; channels > 0;
-         channels -= LANES, line += LANES * type_size(type), planes += size)
-        for (size_t x = 0; x < count; x++) {
-            const uint16_t *halves = (const uint16_t *)(line + x * step);
-            ((Real *)planes)[x] = type == TYPE_F32
-                                      ? floats_load((const float *)halves, channels)
-                                      : pair_up(halves_load(halves, channels),
-                                                paired ? halves_load(halves + partner, channels) : (Halves){0});
-        }
+#ifdef __AVX512BF16__
+// Fills one plane, or two from whole cache lines. A `partner` of 0 stands for an image of zeros.
+FORMULA void spread_pairs(int planes, const char *line, size_t partner, size_t step, size_t count, int channels,
+                          char *target, size_t size) {
+    Words low = (Words){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + (2 * LANES << 16);
+    __mmask32 mask = UINT32_MAX >> GREATER(2 * LANES - channels, 0), masks[] = {mask, partner ? mask : 0};
+#pragma GCC unroll 2
+    for (size_t x = 0; x < count; x++, line += step, target += VECTOR) {
+        __m512i values[2];
+        UNROLLED (i, 2)
+            values[i] = planes == 2 ? _mm512_maskz_loadu_epi16(masks[i], line + i * partner)
+                                    : _mm512_castsi256_si512(_mm256_maskz_loadu_epi16(masks[i], line + i * partner));
+        UNROLLED (i, planes)
+            *(__m512i *)(target + i * size) =
+                _mm512_permutex2var_epi16(values[0], (__m512i)(low + i * LANES * 0x10001), values[1]);
+    }
 }
+#endif
 
-static void spread(const View *view, size_t image, int y, size_t count, char *planes, size_t size) {
-    if (!DIRECT_TAKES_BF16 || view->type == TYPE_F32)
-        spread_as(TYPE_F32, false, view, image, y, count, planes, size);
-    else if (image < (size_t)view->shape.batch / 2)
-        spread_as(TYPE_BF16, true, view, image, y, count, planes, size);
-    else
-        spread_as(TYPE_BF16, false, view, image, y, count, planes, size);
+// Copies `count` pixels of a line into the planes. In bf16, `pair` stands for two neighbours in the batch, which the
+// same thread has most likely just written.
+static void spread(const View *view, size_t pair, int y, size_t count, char *planes, size_t size) {
+    size_t step = view->stride * type_size(view->type), image = pair * values_in_word(view->type);
+    const char *line = view_row(view, view_row_at(view, image, y, 0));
+    int channels = view->shape.channels;
+#ifdef __AVX512BF16__
+    if (view->type == TYPE_BF16) {
+        size_t partner = image + 1 < (size_t)view->shape.batch ? view_row_at(view, 1, 0, 0) * step : 0;
+        for (; channels > LANES; channels -= 2 * LANES, line += VECTOR, planes += 2 * size)
+            spread_pairs(2, line, partner, step, count, channels, planes, size);
+        if (channels > 0)
+            spread_pairs(1, line, partner, step, count, channels, planes, size);
+        return;
+    }
+#endif
+    for (; channels > 0; channels -= LANES, line += VECTOR, planes += size)
+        for (size_t x = 0; x < count; x++)
+            ((Real *)planes)[x] = floats_load((const float *)(line + x * step), channels);
 }
 
 static void copy_x(const GradientPlan *plan, const View *x, Range lines, char *planes) {
@@ -118,18 +150,18 @@ static void copy_x(const GradientPlan *plan, const View *x, Range lines, char *p
     }
 }
 
-FORMULA void add_sums(float *target, int count, bool first, Real sums) {
-    floats_store(target, count, first ? sums : sums + floats_load(target, count));
-}
-
-FORMULA void run_tile(Type type, int width, const Band *band, const Column *columns, int filter) {
-    Real sums[TILE_FILTERS][TILE_COLUMNS];
+FORMULA void run_tile(Type type, int width, Band *band, const Column *columns, int filter) {
+    Real sums[TILE_FILTERS][TILE_COLUMNS], *kept = band->tile;
+    band->tile += (ptrdiff_t)TILE_FILTERS * width;
     const char *dy = band->dy + filter / LANES * band->dy_plane_size + (size_t)(filter % LANES) * WORD;
     UNROLLED (row, TILE_FILTERS)
         UNROLLED (i, width) {
             sums[row][i] = real_of(0);
-            __builtin_prefetch(columns[i].sums + (filter + row) * band->filter_size, 1);
+            __builtin_prefetch(kept + row * width + i, 1);
         }
+    for (int row = filter; band->last && row < LESSER(filter + TILE_FILTERS, band->filters); row++)
+        UNROLLED (i, width)
+            __builtin_prefetch(columns[i].sums + row * band->filter_size, 1);
     for (size_t point = 0; point < band->count; point++, dy += VECTOR) {
         Real x[TILE_COLUMNS];
         UNROLLED (i, width)
@@ -140,19 +172,18 @@ FORMULA void run_tile(Type type, int width, const Band *band, const Column *colu
                 sums[row][i] = multiply_add(type, sums[row][i], x[i], word);
         }
     }
-    int rows = band->filters - filter;
-    size_t step = band->filter_size;
-    bool first = band->first;
-    UNROLLED (i, width) {
-        float *target = columns[i].sums + filter * step;
-        if (!first && rows >= TILE_FILTERS && columns[i].channels >= LANES)
-            UNROLLED (row, TILE_FILTERS)
-                add_sums(target + row * step, LANES, false, sums[row][i]);
-        else
-            UNROLLED (row, TILE_FILTERS)
-                if (row < rows)
-                    add_sums(target + row * step, columns[i].channels, first, sums[row][i]);
-    }
+    if (!band->first)
+        UNROLLED (i, TILE_FILTERS * width)
+            sums[i / width][i % width] += kept[i];
+    if (!band->last)
+        UNROLLED (i, TILE_FILTERS * width)
+            kept[i] = sums[i / width][i % width];
+    else
+        UNROLLED (row, TILE_FILTERS)
+            UNROLLED (i, width)
+                if (filter + row < band->filters)
+                    floats_store(columns[i].sums + (filter + row) * band->filter_size, columns[i].channels,
+                                 sums[row][i]);
 }
 
 FORMULA void run_columns_as(Type type, int width, Band *band, const Column *columns) {
@@ -175,6 +206,11 @@ static __attribute__((noinline)) void run_columns(Type type, int width, Band *ba
         run_columns_as(TYPE_F32, width, band, columns);
 }
 
+static size_t line_in_batch(const GradientPlan *plan, size_t line, size_t image_in_word) {
+    size_t height = plan->sweep.height;
+    return (line / height * plan->images + image_in_word) * height + line % height;
+}
+
 // `x` has only this part's channels, and `sums` starts at the first of them.
 static void run_band(const GradientPlan *plan, const View *x, Range lines, Range next, bool first, float *sums,
                      char *scratch) {
@@ -187,7 +223,9 @@ static void run_band(const GradientPlan *plan, const View *x, Range lines, Range
                  .dy_plane_size = plan->dy_plane_size,
                  .filter_size = sweep_filter_size(sweep),
                  .filters = sweep->target.shape.channels,
-                 .first = first};
+                 .tile = (Real *)(scratch + plan->tiles_at),
+                 .first = first,
+                 .last = next.first == next.end};
     copy_x(plan, x, padded_lines(sweep, lines), scratch);
     for (size_t line = lines.first; line < lines.end; line++) {
         spread(&sweep->target, line / sweep->height, (int)(line % sweep->height), sweep->width,
@@ -202,7 +240,9 @@ static void run_band(const GradientPlan *plan, const View *x, Range lines, Range
     size_t window = sweep->window, taps = window * window, groups = DIVIDE_UP(planes * taps, TILE_COLUMNS);
     size_t turns = groups * DIVIDE_UP(band.filters, TILE_FILTERS);
     for (size_t image = 0; image < (size_t)plan->images; image++) {
-        Range ahead = {next.first + image * plan->lines, next.end + image * plan->lines};
+        Range ahead = {0};
+        if (next.first < next.end)
+            ahead = (Range){line_in_batch(plan, next.first, image), line_in_batch(plan, next.end - 1, image) + 1};
         band.prefetchers[2 * image] = prefetcher_of(sweep, x, ahead, turns);
         band.prefetchers[2 * image + 1] = prefetcher_of(sweep, &sweep->target, ahead, turns);
     }

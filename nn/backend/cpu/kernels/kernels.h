@@ -8,6 +8,9 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`
 #define UNROLLED(index, count) _Pragma("GCC unroll 24") for (int index = 0; index < (count); index++)
 
+// Bytes to leave between what two threads keep writing. Any nearer, and their prefetchers take each other's lines.
+enum { THREAD_GAP = 4096 };
+
 extern const Kernel KERNEL(pixels), KERNEL(add), KERNEL(normalize), KERNEL(normalize_gradient), KERNEL(maxpool),
     KERNEL(maxpool_gradient), KERNEL(upsample), KERNEL(upsample_gradient), KERNEL(optimize);
 extern const Kernel KERNEL(reduce), KERNEL(broadcast), KERNEL(sample), KERNEL(sample_gradient);
