@@ -159,6 +159,9 @@ void prepare_batchnorm_gradient(Trial *trial, const Case *entry) {
         expect_summed_gradient(trial, NORM_GAMMA, x.shape.channels);
     if (statistics && !(entry->options & NO_SECOND_GRADIENT))
         expect_summed_gradient(trial, NORM_BETA, x.shape.channels);
+    // In bf16 the activation's slope may be rough, and these sums are no better than their terms.
+    for (int i = 0; trial->precision == TYPE_BF16 && i < trial->check_count; i++)
+        trial->checks[i].tolerance = fmax(trial->checks[i].tolerance, 2e-3);
     allow_for_mean(trial, entry);
 }
 

@@ -187,6 +187,16 @@ FORMULA Halves halves_load(const uint16_t *data, int count) {
     return x;
 }
 
+FORMULA Real real_from_bf16(Halves x) {
+#ifdef __AVX512BF16__
+    // One shuffle widens and shifts.
+    Words places = (Words){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
+    return (Real)_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, (__m512i)places, _mm512_castsi256_si512((__m256i)x));
+#else
+    return (Real)(words_from_halves(x) << 16);
+#endif
+}
+
 FORMULA Real real_load(Type type, const void *data, size_t index, int count) {
     if (type == TYPE_F32) {
         Real x;
@@ -197,7 +207,7 @@ FORMULA Real real_load(Type type, const void *data, size_t index, int count) {
         return x;
     }
     if (type == TYPE_BF16)
-        return (Real)(words_from_halves(halves_load((const uint16_t *)data + index, count)) << 16);
+        return real_from_bf16(halves_load((const uint16_t *)data + index, count));
     Bytes x;
     if (__builtin_expect(count >= LANES, 1))
         memcpy(&x, (const uint8_t *)data + index, sizeof x);

@@ -1,10 +1,11 @@
 // Batch norm, activation and residual in one, and their gradient. A bare activation is the same with a scale of 1.
 // Nothing is kept between the two but x, from which the gradient recomputes the activation's slope.
-#include "nn/backend/cpu/kernels/kernels.h"
-#include "nn/math/activation.h"
+#include "nn/backend/cpu/kernels/curve.h"
+#include "nn/backend/cpu/kernels/direct.h"
 
-// A block of rows is swept one vector of channels at a time, so coefficients and sums stay in registers.
-enum { GROUP_ROWS = 4, BLOCK_BYTES = 4096, FEWEST_BLOCK_ROWS = 16, MOST_BLOCK_ROWS = 64, PREFETCH_BYTES = 8192 };
+// A block of rows is swept one or two vectors of channels at a time, so coefficients and sums stay in registers.
+enum { GROUP = 4, MOST_VECTORS = 2, ANY_OTHERS = -1 };
+enum { BLOCK_BYTES = 8192, FEWEST_BLOCK_ROWS = 32, MOST_BLOCK_ROWS = 128, PREFETCH_BYTES = 8192 };
 
 // With dz the gradient at the activation's input:
 typedef enum {
@@ -16,25 +17,30 @@ typedef enum {
 
 enum { CENTRE, SCALE, SHIFT, TILT, OFFSET, COEFFICIENTS };
 
-typedef double Doubles __attribute__((vector_size(8 * LANES), aligned(8)));
-
 typedef struct {
     View x, output;
     View others[MOST_SUMMED_GRADIENTS]; // the residual, or the dy
     int other_count;
     Activation activation;
+    Curve curve;  // of the activation, or in a gradient of its slope
     size_t width; // the channels, in whole cache lines
     float *coefficients[COEFFICIENTS];
     size_t block_rows, rows_ahead;
-    double *sums; // [parts][2][width]
+    double *sums; // [2][width] for each part
 } Job;
 
 static size_t job_width(const View *x) {
     return whole_lines(x->shape.channels * sizeof(float)) / sizeof(float);
 }
 
+// In doubles, from one part's sums to the next's.
+static size_t sums_step(size_t width) {
+    return 2 * width + THREAD_GAP / sizeof(double);
+}
+
 size_t KERNEL(sum_rows_scratch_size)(const View *view, const Workspace *work) {
-    return job_width(view) * (COEFFICIENTS * sizeof(float) + 2 * sizeof(double) * work->threads);
+    size_t width = job_width(view);
+    return width * COEFFICIENTS * sizeof(float) + THREAD_GAP + sums_step(width) * sizeof(double) * work->threads;
 }
 
 static size_t scratch_size(const Call *call, const Workspace *work) {
@@ -43,27 +49,37 @@ static size_t scratch_size(const Call *call, const Workspace *work) {
 
 static Job job_over(const View *x, const Workspace *work) {
     Job job = {.x = *x, .width = job_width(x)};
-    size_t row_size = x->shape.channels * type_size(x->type),
-           fitting = BLOCK_BYTES / row_size / GROUP_ROWS * GROUP_ROWS;
+    size_t row_size = x->shape.channels * type_size(x->type), fitting = BLOCK_BYTES / row_size / GROUP * GROUP;
     job.block_rows = LESSER(GREATER(fitting, FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS);
     job.rows_ahead = GREATER(job.block_rows, PREFETCH_BYTES / row_size);
     float *floats = memset(work->scratch, 0, COEFFICIENTS * job.width * sizeof(float));
     for (int i = 0; i < COEFFICIENTS; i++)
         job.coefficients[i] = floats + i * job.width;
-    job.sums = (double *)(floats + COEFFICIENTS * job.width);
+    job.sums = (double *)(floats + COEFFICIENTS * job.width + THREAD_GAP / sizeof(float));
     return job;
+}
+
+// In bf16, x is so much coarser than our arithmetic that CENTRE can go into the other coefficients at no loss.
+FORMULA bool folds_centre(Type type) {
+    return type == TYPE_BF16;
+}
+
+FORMULA bool takes_curve(Type type, Activation activation) {
+    return HAS_CURVES && type == TYPE_BF16 && activation == ACTIVATION_SILU;
 }
 
 static Job job_of(const Call *call, const Workspace *work, int first_other) {
     Job job = job_over(&call->inputs[0], work);
     job.output = call->outputs[0];
     job.activation = call->attributes.activation;
+    if (takes_curve(job.x.type, job.activation))
+        job.curve = silu_curve(call->kind == OP_BATCHNORM_GRADIENT || call->kind == OP_ACTIVATION_GRADIENT);
     for (int i = first_other; i < call->input_count; i++)
         job.others[job.other_count++] = call->inputs[i];
     return job;
 }
 
-// One vector of channels, row after row.
+// A column of channels, row after row.
 typedef struct {
     char *at;
     size_t step, ahead;
@@ -78,92 +94,143 @@ FORMULA char *cursor_next(Cursor *cursor) {
     char *at = cursor->at;
     __builtin_prefetch(at + cursor->ahead);
     cursor->at += cursor->step;
+    __asm__("" : "+r"(cursor->at)); // or the compiler keeps a pointer for each row of a group, and spills them
     return at;
 }
 
+FORMULA void add_to_doubles(double *sums, Real x) {
+#pragma omp simd
+    for (int lane = 0; lane < LANES; lane++)
+        sums[lane] += x[lane];
+}
+
+// The constants that a loop is compiled for.
+typedef struct {
+    Pass pass;
+    Type type;
+    Activation activation;
+    int others;        // or ANY_OTHERS
+    int rows, vectors; // of a group
+} Form;
+
 // What stays in registers down a column.
 typedef struct {
-    Real terms[COEFFICIENTS], sums[2];
+    Real terms[MOST_VECTORS][COEFFICIENTS], sums[MOST_VECTORS][2];
+    Curve curve;
     Cursor x, others[MOST_SUMMED_GRADIENTS], output;
     int other_count, count;
 } Column;
 
-// The sigmoid is one long chain of dependent steps, so several rows are loaded before any is worked on: the compiler
-// then interleaves their chains (see cpu.mk).
-FORMULA void sweep_group(Pass pass, Type type, Activation activation, int rows, Column *column) {
-    const Real *terms = column->terms;
-    Real x[GROUP_ROWS], other[GROUP_ROWS] = {0}, result[GROUP_ROWS];
-    UNROLLED (i, MOST_SUMMED_GRADIENTS) {
-        if (i >= column->other_count)
-            break;
-        UNROLLED (row, rows) {
-            Real value = real_load(type, cursor_next(&column->others[i]), 0, column->count);
-            other[row] = i ? other[row] + value : value;
+FORMULA Real activation_or_slope(Form form, const Column *column, Real z) {
+    bool roughly = form.type == TYPE_BF16;
+    if (takes_curve(form.type, form.activation))
+        return curve_at(&column->curve, z);
+    return form.pass == APPLY ? activate_as(form.activation, z, roughly)
+                              : activation_slope_as(form.activation, z, roughly);
+}
+
+FORMULA void load_group(Form form, Cursor *cursor, int count, bool add, Real *values) {
+    UNROLLED (row, form.rows) {
+        const char *at = cursor_next(cursor);
+        UNROLLED (vector, form.vectors) {
+            Real value = real_load(form.type, at, (size_t)vector * LANES, count);
+            *values = add ? *values + value : value;
+            values++;
         }
     }
-    UNROLLED (row, rows)
-        x[row] = real_load(type, cursor_next(&column->x), 0, column->count);
-    UNROLLED (row, rows) {
-        Real centred = x[row] - terms[CENTRE], z = centred * terms[SCALE] + terms[SHIFT];
-        Real summand = pass == MOMENTS ? centred : other[row] * activation_slope(activation, z);
-        column->sums[0] += summand;
-        column->sums[1] += summand * centred;
-        result[row] = pass == APPLY      ? activate_as(activation, z, type == TYPE_BF16) + other[row]
-                      : pass == GRADIENT ? summand * terms[SCALE]
-                                         : other[row] - (centred * terms[TILT] + terms[OFFSET]);
-    }
-    if (pass != MOMENTS)
-        UNROLLED (row, rows)
-            real_store(type, cursor_next(&column->output), 0, column->count, result[row]);
 }
 
-FORMULA void sweep_column(Pass pass, Type type, Activation activation, int group, const Job *job, Range rows,
-                          int channel, int count, double *sums) {
-    Column column = {.x = cursor_at(type, job, &job->x, rows.first, channel),
-                     .output = cursor_at(type, job, &job->output, rows.first, channel),
-                     .other_count = pass == MOMENTS    ? 0
-                                    : pass == APPLY    ? job->other_count > 0
-                                    : pass == GRADIENT ? GREATER(job->other_count, 1)
-                                                       : 1,
+FORMULA void store_group(Form form, Cursor *cursor, int count, const Real *values) {
+    UNROLLED (row, form.rows)
+        if (form.vectors == 2)
+            floats_store((float *)cursor_next(cursor), LANES, words_of(values[2 * row], values[2 * row + 1]));
+        else
+            real_store(form.type, cursor_next(cursor), 0, count, values[row]);
+}
+
+// An activation is one long chain of dependent steps, so a whole group is loaded before any of it is worked on: the
+// compiler then interleaves the chains (see cpu.mk).
+FORMULA void sweep_group(Form form, Column *column) {
+    Pass pass = form.pass;
+    Real x[GROUP], other[GROUP] = {0}, result[GROUP], sums[MOST_VECTORS][2];
+    UNROLLED (i, MOST_SUMMED_GRADIENTS)
+        if (i < column->other_count)
+            load_group(form, &column->others[i], column->count, i > 0, other);
+    load_group(form, &column->x, column->count, false, x);
+    UNROLLED (i, form.rows * form.vectors) {
+        const Real *terms = column->terms[i % form.vectors];
+        Real centred = pass == MOMENTS || !folds_centre(form.type) ? x[i] - terms[CENTRE] : x[i];
+        Real curved = activation_or_slope(form, column, centred * terms[SCALE] + terms[SHIFT]);
+        Real summand = pass == MOMENTS ? centred : other[i] * curved, *sum = sums[i % form.vectors];
+        sum[0] = i < form.vectors ? summand : sum[0] + summand;
+        sum[1] = i < form.vectors ? summand * centred : sum[1] + summand * centred;
+        result[i] = pass == APPLY      ? (form.others ? curved + other[i] : curved)
+                    : pass == GRADIENT ? summand * terms[SCALE]
+                                       : other[i] - (centred * terms[TILT] + terms[OFFSET]);
+    }
+    UNROLLED (i, 2 * form.vectors)
+        column->sums[i / 2][i % 2] += sums[i / 2][i % 2];
+    if (pass != MOMENTS)
+        store_group(form, &column->output, column->count, result);
+}
+
+FORMULA void sweep_column(Form form, const Job *job, Range rows, int channel, int count, double *sums) {
+    Column column = {.curve = job->curve,
+                     .x = cursor_at(form.type, job, &job->x, rows.first, channel),
+                     .output = cursor_at(form.type, job, &job->output, rows.first, channel),
+                     .other_count = form.others == ANY_OTHERS ? job->other_count : form.others,
                      .count = count};
-    UNROLLED (i, COEFFICIENTS)
-        column.terms[i] = floats_load(job->coefficients[i] + channel, LANES);
+    UNROLLED (vector, form.vectors)
+        UNROLLED (i, COEFFICIENTS)
+            column.terms[vector][i] = floats_load(job->coefficients[i] + channel + (ptrdiff_t)vector * LANES, LANES);
     UNROLLED (i, MOST_SUMMED_GRADIENTS)
         column.others[i] =
-            i < column.other_count ? cursor_at(type, job, &job->others[i], rows.first, channel) : column.x;
-    for (size_t row = rows.first; row < rows.end; row += group)
-        sweep_group(pass, type, activation, group, &column);
-    if (pass == MOMENTS || pass == GRADIENT)
-        UNROLLED (i, 2)
-            *(Doubles *)(sums + i * job->width + channel) += __builtin_convertvector(column.sums[i], Doubles);
+            i < column.other_count ? cursor_at(form.type, job, &job->others[i], rows.first, channel) : column.x;
+    for (size_t row = rows.first; row < rows.end; row += form.rows)
+        sweep_group(form, &column);
+    if (form.pass == MOMENTS || form.pass == GRADIENT)
+        UNROLLED (i, 2 * form.vectors)
+            add_to_doubles(sums + i % 2 * job->width + channel + (ptrdiff_t)(i / 2) * LANES, column.sums[i / 2][i % 2]);
 }
 
-// `rows` are a multiple of `group`.
-FORMULA void sweep_rows(Pass pass, Type type, Activation activation, int group, const Job *job, Range rows,
-                        double *sums) {
-    int channels = job->x.shape.channels, whole = group > 1 ? channels / LANES * LANES : 0;
+// `rows` are a multiple of the form's. In bf16, two vectors make a whole one to store.
+FORMULA void sweep_rows(Form form, const Job *job, Range rows, double *sums) {
+    Form wide = {form.pass, form.type, form.activation, form.others, GROUP / 2, 2};
+    bool grouped = form.rows > 1, paired = grouped && DIRECT_TAKES_BF16 && form.type == TYPE_BF16;
+    int channels = job->x.shape.channels;
     for (size_t row = rows.first; row < rows.end; row += job->block_rows) {
         Range block = {row, LESSER(row + job->block_rows, rows.end)};
-        for (int channel = 0; channel < whole; channel += LANES)
-            sweep_column(pass, type, activation, group, job, block, channel, LANES, sums);
-        for (int channel = whole; channel < channels; channel += LANES)
-            sweep_column(pass, type, activation, group, job, block, channel,
-                         group > 1 ? channels % LANES : channels - channel, sums);
+        int channel = 0;
+        for (; paired && channel + 2 * LANES <= channels; channel += 2 * LANES)
+            sweep_column(wide, job, block, channel, LANES, sums);
+        for (; grouped && channel + LANES <= channels; channel += LANES)
+            sweep_column(form, job, block, channel, LANES, sums);
+        for (; channel < channels; channel += LANES)
+            sweep_column(form, job, block, channel, grouped ? channels % LANES : channels - channel, sums);
     }
+}
+
+FORMULA void sweep_groups(Pass pass, Type type, const Job *job, Range rows, double *sums) {
+    int usual = pass == GRADIENT || pass == CORRECTION;
+    if (pass == MOMENTS || pass == CORRECTION || job->other_count == usual)
+        sweep_rows((Form){pass, type, ACTIVATION_SILU, usual, GROUP, 1}, job, rows, sums);
+    else
+        sweep_rows((Form){pass, type, ACTIVATION_SILU, pass == APPLY ? 1 : ANY_OTHERS, GROUP, 1}, job, rows, sums);
 }
 
 // SiLU gets loops of its own. The other activations, and the last few rows, take a general one.
 FORMULA void sweep_part(Pass pass, const Job *job, int part, int parts) {
     Range rows = range_part(shape_rows(job->x.shape), part, parts), grouped = {rows.first, rows.first};
-    double *sums = memset(job->sums + 2 * job->width * part, 0, 2 * job->width * sizeof(double));
+    double *sums = memset(job->sums + sums_step(job->width) * part, 0, 2 * job->width * sizeof(double));
     if (pass == MOMENTS || pass == CORRECTION || job->activation == ACTIVATION_SILU)
-        grouped.end = rows.end - (rows.end - rows.first) % GROUP_ROWS;
+        grouped.end = rows.end - (rows.end - rows.first) % GROUP;
     bool bf16 = job->x.type == TYPE_BF16;
     if (bf16)
-        sweep_rows(pass, TYPE_BF16, ACTIVATION_SILU, GROUP_ROWS, job, grouped, sums);
+        sweep_groups(pass, TYPE_BF16, job, grouped, sums);
     else
-        sweep_rows(pass, TYPE_F32, ACTIVATION_SILU, GROUP_ROWS, job, grouped, sums);
-    sweep_rows(pass, bf16 ? TYPE_BF16 : TYPE_F32, job->activation, 1, job, (Range){grouped.end, rows.end}, sums);
+        sweep_groups(pass, TYPE_F32, job, grouped, sums);
+    Form general = {pass, bf16 ? TYPE_BF16 : TYPE_F32, job->activation, pass == MOMENTS ? 0 : ANY_OTHERS, 1, 1};
+    sweep_rows(general, job, (Range){grouped.end, rows.end}, sums);
 }
 
 static void sweep(Pass pass, const Job *job, int parts) {
@@ -179,7 +246,7 @@ static void sweep(Pass pass, const Job *job, int parts) {
             sweep_part(CORRECTION, job, part, parts);
     for (size_t part = 1; (pass == MOMENTS || pass == GRADIENT) && part < (size_t)parts; part++)
         for (size_t i = 0; i < 2 * job->width; i++)
-            job->sums[i] += job->sums[2 * job->width * part + i];
+            job->sums[i] += job->sums[sums_step(job->width) * part + i];
 }
 
 void KERNEL(sum_rows)(const View *view, const Workspace *work, float *sums) {
@@ -241,8 +308,9 @@ static void set_coefficients(const Call *call, const Job *job, const View *saved
             scale *= floats_load(parameters[NORM_GAMMA] + channel, count);
         floats_store(job->coefficients[CENTRE] + channel, LANES, centre);
         floats_store(job->coefficients[SCALE] + channel, LANES, scale);
-        if (shifts)
-            floats_store(job->coefficients[SHIFT] + channel, LANES, floats_load(shifts + channel, count));
+        Real shift = shifts ? floats_load(shifts + channel, count) : real_of(0);
+        floats_store(job->coefficients[SHIFT] + channel, LANES,
+                     folds_centre(job->x.type) ? shift - centre * scale : shift);
     }
 }
 
@@ -260,10 +328,12 @@ static void use_gradient_sums(const Call *call, const Job *job) {
     const float *inverses = (const float *)view_row(&call->inputs[1], 1);
     double share = 1 / (double)shape_rows(job->x.shape);
     for (int channel = 0; channel < job->x.shape.channels; channel++) {
-        double by_beta = job->sums[channel], by_gamma = job->sums[job->width + channel] * inverses[channel];
+        double folded = folds_centre(job->x.type) ? job->coefficients[CENTRE][channel] : 0,
+               by_beta = job->sums[channel];
+        double by_gamma = (job->sums[job->width + channel] - folded * by_beta) * inverses[channel];
         double scale = job->coefficients[SCALE][channel] * share;
         job->coefficients[TILT][channel] = (float)(scale * by_gamma * inverses[channel]);
-        job->coefficients[OFFSET][channel] = (float)(scale * by_beta);
+        job->coefficients[OFFSET][channel] = (float)(scale * by_beta - folded * job->coefficients[TILT][channel]);
         if (call->gradients[NORM_GAMMA])
             call->gradients[NORM_GAMMA][channel] = (float)by_gamma;
         if (call->gradients[NORM_BETA])
@@ -280,6 +350,7 @@ static void normalize_gradient(const Call *call, const Workspace *work) {
         return;
     use_gradient_sums(call, &job);
     job.others[0] = job.output;
+    job.other_count = 1;
     sweep(CORRECTION, &job, work->threads);
 }
 
