@@ -35,13 +35,13 @@ static json_t *floors_json(const BenchResult *result) {
                      1e-9 * peaks->bf16, "int8", 1e-9 * peaks->int8, "gb_per_second", 1e-9 * peaks->bytes);
 }
 
-static void print_as_json(const Device *device, const BenchOptions *options, const BenchResult *result) {
-    json_t *json =
-        json_pack("{sf sf sf sf sf ss si si si ss ss}", "images_per_second", result->images_per_second, "median_ms",
-                  1e3 * result->median, "fastest_ms", 1e3 * result->fastest, "slowest_ms", 1e3 * result->slowest,
-                  "peak_memory_mb", result->peak_memory_mb, "mode", options->train ? "train" : "infer", "size",
-                  options->size, "batch", options->batch, "steps", result->steps, "precision",
-                  type_name(options->precision), "device", device->name);
+static void print_as_json(const Device *device, const char *precision, const BenchOptions *options,
+                          const BenchResult *result) {
+    json_t *json = json_pack("{sf sf sf sf sf ss si si si ss ss}", "images_per_second", result->images_per_second,
+                             "median_ms", 1e3 * result->median, "fastest_ms", 1e3 * result->fastest, "slowest_ms",
+                             1e3 * result->slowest, "peak_memory_mb", result->peak_memory_mb, "mode",
+                             options->train ? "train" : "infer", "size", options->size, "batch", options->batch,
+                             "steps", result->steps, "precision", precision, "device", device->name);
     json_object_set_new(json, "planned_memory_mb", json_real(result->planned_memory_mb));
     if (options->profile) {
         json_object_set_new(json, "calls", timings_json(result->calls, result->call_count, has_floors(result)));
@@ -91,13 +91,13 @@ static void print_floor(const BenchResult *result) {
     printf("; memory %.0f GB/s\n", 1e-9 * peaks->bytes);
 }
 
-static void print_as_text(const BenchOptions *options, const BenchResult *result) {
+static void print_as_text(const char *precision, const BenchOptions *options, const BenchResult *result) {
     if (options->profile) {
         print_timings(result, false);
         print_timings(result, true);
     }
     printf("%s at %d x %d, batch %d, %s\n", options->train ? "training" : "inference", options->size, options->size,
-           options->batch, type_name(options->precision));
+           options->batch, precision);
     printf("images a second  %.1f\n", result->images_per_second);
     printf("step             %.2f ms (the median of %d, from %.2f to %.2f)\n", 1e3 * result->median, result->steps,
            1e3 * result->fastest, 1e3 * result->slowest);
@@ -110,7 +110,7 @@ static void print_as_text(const BenchOptions *options, const BenchResult *result
 static bool run(Parser *parser, Error *error) {
     enum { MODE_TRAIN, MODE_INFER };
     BenchOptions options = {0};
-    Compute compute = {0};
+    Compute compute = {.int8 = INT8_OFFERED};
     int mode = MODE_INFER, classes = 0;
     double width = 0;
     bool json = false;
@@ -128,9 +128,13 @@ static bool run(Parser *parser, Error *error) {
     compute_options(parser, &compute);
     if (!options_parse(parser, 1, 1, error))
         return false;
+    if (mode == MODE_TRAIN && compute.precision_choice == PRECISION_INT8)
+        return FAIL_USAGE(parser, error, "int8 is for inference; training takes another --precision");
     Model *model = open_model_or_cfg(parser->arguments[0], classes, width, error);
     BenchResult result = {0};
-    bool ok = model && compute_open(&compute, error);
+    if (model && mode == MODE_TRAIN)
+        model_drop_spreads(model);
+    bool ok = model && compute_open(&compute, error) && compute_adopt(&compute, model, parser->arguments[0], error);
     if (ok) {
         options.train = mode == MODE_TRAIN;
         options.size = options.size ? options.size : model->size;
@@ -139,9 +143,9 @@ static bool run(Parser *parser, Error *error) {
         ok = bench_run(compute.device, model, &options, &result, error);
     }
     if (ok && json)
-        print_as_json(compute.device, &options, &result);
+        print_as_json(compute.device, compute_precision_name(&compute, model), &options, &result);
     else if (ok)
-        print_as_text(&options, &result);
+        print_as_text(compute_precision_name(&compute, model), &options, &result);
     bench_free(&result);
     compute_close(&compute);
     model_free(model);

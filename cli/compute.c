@@ -6,15 +6,24 @@
 
 void compute_options(Parser *parser, Compute *compute) {
     option_choice(parser, "device", "auto|cpu|cuda", &compute->device_choice,
-                  "where to compute (auto: an NVIDIA card if there is one)");
-    option_choice(parser, "precision", "auto|f32|bf16|f16", &compute->precision_choice,
-                  "of activations (auto: the fastest that the device has)");
+                  compute->int8 == INT8_NEEDED ? "where to compute (auto: the CPU, which has int8)"
+                                               : "where to compute (auto: an NVIDIA card if there is one)");
+    if (compute->int8 == INT8_OFFERED)
+        option_choice(parser, "precision", "auto|f32|bf16|f16|int8", &compute->precision_choice,
+                      "of activations (auto: the fastest that the device and the model have)");
+    else
+        option_choice(parser, "precision", "auto|f32|bf16|f16", &compute->precision_choice,
+                      "of activations (auto: the fastest that the device has)");
     option_integer(parser, "threads", &compute->threads, 1, 1024, "CPU threads (all cores)");
+}
+
+static bool needs_int8(const Compute *compute) {
+    return compute->int8 == INT8_NEEDED || compute->precision_choice == PRECISION_INT8;
 }
 
 static Device *open_device(const Compute *compute, Error *error) {
     enum { AUTO, CPU, CUDA };
-    if (compute->device_choice == CPU || (compute->device_choice == AUTO && !gpu_is_present()))
+    if (compute->device_choice == CPU || (compute->device_choice == AUTO && (needs_int8(compute) || !gpu_is_present())))
         return cpu_open(compute->threads, NULL, error);
     if (compute->threads)
         omp_set_num_threads(compute->threads);
@@ -26,11 +35,13 @@ static Device *open_device(const Compute *compute, Error *error) {
 }
 
 bool compute_open(Compute *compute, Error *error) {
-    static const Type precisions[] = {TYPE_F32, TYPE_BF16, TYPE_F16};
     Device *device = compute->device = open_device(compute, error);
     if (!device)
         return false;
-    compute->precision = compute->precision_choice ? precisions[compute->precision_choice - 1] : device->precision;
+    const Type precisions[] = {device->precision, TYPE_F32, TYPE_BF16, TYPE_F16, device->precision};
+    compute->precision = precisions[compute->precision_choice];
+    if (needs_int8(compute) && !device->takes_integers)
+        return FAIL(error, "%s does not compute in int8, which takes an x86 CPU with AVX2 or later", device->name);
     if (!device->supports(device, compute->precision))
         return FAIL(error, "%s does not compute in %s; leave out --precision", device->name,
                     type_name(compute->precision));
@@ -42,4 +53,22 @@ void compute_close(Compute *compute) {
     if (compute->device)
         compute->device->close(compute->device);
     compute->device = NULL;
+}
+
+bool compute_adopt(const Compute *compute, Model *model, const char *path, Error *error) {
+    if (!model->spreads)
+        return compute->precision_choice != PRECISION_INT8 ||
+               FAIL(error, "%s: is not calibrated for int8; 'espalier quantize' makes a model that is", path);
+    bool wanted = compute->precision_choice == PRECISION_AUTO || compute->precision_choice == PRECISION_INT8;
+    if (wanted && compute->device->takes_integers) {
+        log_note("%s: runs %d convolutions in int8", path, model_int8_count(model));
+        return true;
+    }
+    log_note("%s: is quantised, but runs its float weights%s", path, wanted ? ", since this device has no int8" : "");
+    model_drop_spreads(model);
+    return true;
+}
+
+const char *compute_precision_name(const Compute *compute, const Model *model) {
+    return model->spreads ? "int8" : type_name(compute->precision);
 }

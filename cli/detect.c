@@ -55,7 +55,7 @@ static bool visit(void *context, int index, Photo *photo, Error *error) {
 }
 
 static bool run(Parser *parser, Error *error) {
-    Detect detect = {0};
+    Detect detect = {.job = {.compute = {.int8 = INT8_OFFERED}}};
     PhotoJob *job = &detect.job;
     option_text(parser, "out", "DIR", &job->out, "write each image with its boxes drawn into this folder");
     photo_job_options(parser, job);

@@ -28,7 +28,7 @@ typedef struct {
 
 static bool parse(Eval *eval, Parser *parser, Error *error) {
     EvaluatorOptions defaults = evaluator_defaults(0, TYPE_F32);
-    *eval = (Eval){.confidence = defaults.confidence, .iou = defaults.iou};
+    *eval = (Eval){.confidence = defaults.confidence, .iou = defaults.iou, .compute = {.int8 = INT8_OFFERED}};
     split_option(parser, &eval->split);
     option_choice(parser, "protocol", "coco|yolov5|voc", &eval->protocol, "how to match and average (default coco)");
     option_list(parser, "by", "TAG", &eval->by, "add a table for each season, light, folder ...; may be repeated");
@@ -101,6 +101,8 @@ static bool score_and_print(const Eval *eval, Error *error) {
     if (ok && eval->json) {
         json_t *result = scores_json(&evaluation, names, class_count);
         json_object_set_new(result, "split", json_string(name));
+        if (eval->model)
+            json_object_set_new(result, "int8", json_boolean(eval->model->spreads));
         print_json(result);
     } else if (ok) {
         scores_print(&evaluation, names, class_count);
@@ -114,7 +116,9 @@ static bool run(Parser *parser, Error *error) {
     Eval eval;
     bool ok = parse(&eval, parser, error) && open_inputs(&eval, parser->arguments, error) &&
               split_settle(eval.dataset, eval.model, &eval.split, error) &&
-              (eval.baseline || compute_open(&eval.compute, error)) && score_and_print(&eval, error);
+              (eval.baseline || (compute_open(&eval.compute, error) &&
+                                 compute_adopt(&eval.compute, eval.model, parser->arguments[0], error))) &&
+              score_and_print(&eval, error);
     compute_close(&eval.compute);
     tags_free(&eval.tags);
     dataset_free(eval.dataset);

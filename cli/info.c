@@ -30,10 +30,10 @@ static void print_as_json(const Model *model, int size, const Layer *layers, int
         json_array_append_new(strides, json_integer(heads->strides[level]));
     }
     Summary summary = model_summary(model, size);
-    print_json(json_pack("{sI sf si si sI so so so so}", "parameters", (json_int_t)summary.parameters, "gflops",
+    print_json(json_pack("{sI sf si si sI si so so so so}", "parameters", (json_int_t)summary.parameters, "gflops",
                          summary.gflops, "channels", summary.channels, "size", size, "bytes",
-                         (json_int_t)model_file_size(model), "classes", classes, "strides", strides, "anchors", anchors,
-                         "layers", layers_json(layers, count)));
+                         (json_int_t)model_file_size(model), "int8_convolutions", model_int8_count(model), "classes",
+                         classes, "strides", strides, "anchors", anchors, "layers", layers_json(layers, count)));
 }
 
 static void print_layers(const Layer *layers, int count) {
@@ -53,6 +53,8 @@ static void print_summary(const Model *model, int size) {
     printf("\nparameters  %zu (%.1f MB as a float32 model file)\n", summary.parameters,
            1e-6 * (double)model_file_size(model));
     printf("GFLOPs      %.2f at %d x %d\n", summary.gflops, size, size);
+    if (model->spreads)
+        printf("int8        %d convolutions, on a CPU that has it\n", model_int8_count(model));
     printf("channels    %d\nclasses     %d", summary.channels, heads->class_count);
     for (int i = 0; i < LESSER(heads->class_count, MOST_NAMES); i++)
         printf("%s%s", i ? ", " : ": ", model->class_names[i]);

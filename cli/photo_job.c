@@ -66,7 +66,8 @@ void photo_job_free_model(PhotoJob *job) {
 bool photo_job_open(PhotoJob *job, Parser *parser, Error *error) {
     bool ok = photo_job_read_model(job, parser, parser->arguments[0], error) &&
               photo_files_list(&job->files, parser->arguments + 1, parser->argument_count - 1, job->out, error) &&
-              compute_open(&job->compute, error);
+              compute_open(&job->compute, error) &&
+              compute_adopt(&job->compute, job->model, parser->arguments[0], error);
     job->options.precision = job->compute.precision;
     return ok;
 }

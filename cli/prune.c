@@ -30,7 +30,7 @@ typedef struct {
 } Job;
 
 static bool open_inputs(Job *job, const char *path, Error *error) {
-    Model *model = job->model = model_read(path, error);
+    Model *model = job->model = model_read_to_change(path, error);
     if (!model || (job->size && !model_check_size(model, job->size, error)))
         return false;
     model->size = job->size ? job->size : model->size;

@@ -83,6 +83,13 @@ static bool open_inputs(Comparison *comparison, const Parser *parser, Error *err
                                                &comparison->split, &comparison->samples, error);
 }
 
+static bool open_device(Comparison *comparison, Error *error) {
+    bool ok = compute_open(&comparison->compute, error);
+    for (int i = 0; ok && i < comparison->board.count; i++)
+        ok = compute_adopt(&comparison->compute, comparison->models[i], comparison->names[i], error);
+    return ok;
+}
+
 // An earlier report's figures all go, or those that this one lacks would pass for its own.
 static bool claim_outputs(const Comparison *comparison, Error *error) {
     static const char *const names[] = {REPORT_FILES};
@@ -135,9 +142,8 @@ static bool run(Parser *parser, Error *error) {
         return FAIL_USAGE(parser, error, "give --name once for each of the %d runs or models", parser->argument_count);
     if (comparison.split != SPLIT_UNCHOSEN && !comparison.data)
         return FAIL_USAGE(parser, error, "--split needs --data");
-    bool ok = open_inputs(&comparison, parser, error) &&
-              (!comparison.data || compute_open(&comparison.compute, error)) && claim_outputs(&comparison, error) &&
-              write_report(&comparison, error);
+    bool ok = open_inputs(&comparison, parser, error) && (!comparison.data || open_device(&comparison, error)) &&
+              claim_outputs(&comparison, error) && write_report(&comparison, error);
     compute_close(&comparison.compute);
     for (int i = 0; i < MOST_SUBJECTS; i++) {
         model_free(comparison.models[i]);

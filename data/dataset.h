@@ -41,6 +41,9 @@ typedef struct {
     bool promptly;      // with that: past PROMPT_BYTES of images, decode only those that may have been cut off
 } DatasetOptions;
 
+// What the error says of a folder of photos alone.
+#define NOTHING_IS_LABELLED "none of its images has a label;"
+
 // Reads a folder or a description file. Warnings are logged; any fault is an error that names its file.
 Dataset *dataset_open(const char *path, const DatasetOptions *options, Error *error);
 

@@ -13,6 +13,7 @@ typedef struct {
 
 struct Explainer {
     const Model *model;
+    Model floats; // shares all of the model but its spreads: what is explained is what the float weights find
     EnginePool detecting, explaining;
     int watched[MOST_LEVELS]; // one named layer, or each head's input
     bool named;
@@ -77,7 +78,9 @@ Explainer *explainer_create(Device *device, const Model *model, const DetectorOp
                                 .precision = options->precision,
                                 .watched = explainer->watched,
                                 .watched_count = layer ? 1 : model->graph.heads.level_count};
-    explainer->model = model;
+    explainer->floats = *model;
+    explainer->floats.spreads = NULL;
+    explainer->model = model = &explainer->floats;
     explainer->detecting = (EnginePool){.device = device, .model = model, .options = detecting};
     explainer->explaining = (EnginePool){.device = device, .model = model, .options = explaining};
     explainer->named = layer != NULL;

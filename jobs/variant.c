@@ -33,10 +33,11 @@ void variant_clear(Variant *variant) {
 bool variants_time(Variant *variants, int count, Device *device, Type precision, Error *error) {
     const Model **models = NEW(const Model *, count);
     double *times = NEW(double, count);
-    // Variants of one architecture are timed once.
+    // Float variants of one architecture are timed once.
     int *places = NEW(int, count), timed = 0;
     for (int i = 0; i < count; i++) {
-        if (i == 0 || strcmp(variants[i].model->cfg, variants[i - 1].model->cfg) != 0)
+        if (i == 0 || variants[i].model->spreads || variants[i - 1].model->spreads ||
+            strcmp(variants[i].model->cfg, variants[i - 1].model->cfg) != 0)
             models[timed++] = variants[i].model;
         places[i] = timed - 1;
     }

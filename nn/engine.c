@@ -255,8 +255,7 @@ static bool read_floats(Engine *engine, int tensor, int channels, float *values,
     void *bytes = allocate(view_bytes(view), 1);
     bool ok = read_tensor(engine, tensor, bytes, error);
     for (size_t row = 0; row < shape_rows(view.shape); row++)
-        for (int i = 0; i < channels; i++)
-            *values++ = (float)type_load(view.type, bytes, row * view.stride + i);
+        type_load_floats(view.type, bytes, row * view.stride, channels, values + row * channels);
     free(bytes);
     return ok;
 }

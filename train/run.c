@@ -222,6 +222,8 @@ static bool open_teacher(Run *run, const RunRequest *request, Error *error) {
     if (!request->teacher)
         return true;
     run->workshop.teacher = run->teacher = model_read(request->teacher, error);
+    if (run->teacher)
+        model_drop_spreads(run->teacher);
     return run->teacher != NULL;
 }
 
@@ -231,7 +233,7 @@ static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     const char *weights = request->resume ? checkpoint : request->weights;
     Cfg *cfg = request->cfg ? model_read_cfg(request->cfg, request->width, error) : NULL;
     bool ok = !request->cfg || (cfg && model_check_cfg(request->cfg, request->width, error));
-    Model *source = ok && weights ? model_read(weights, error) : NULL;
+    Model *source = ok && weights ? model_read_to_change(weights, error) : NULL;
     ok = ok && (source || !weights) && open_teacher(run, request, error) &&
          run_open_data(run, request, known_split(source, run->teacher), &record, error);
     if (ok && source && (request->resume || !cfg))

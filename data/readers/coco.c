@@ -237,7 +237,7 @@ bool read_coco_files(Reading *reading, const char *folder, const Names *files, E
     }
     if (ok && !reading->class_source)
         return FAIL(error,
-                    "%s: none of its images has a label; give the folder that holds both the images and their "
+                    "%s: " NOTHING_IS_LABELLED " give the folder that holds both the images and their "
                     "VOC XML, YOLO txt or COCO JSON labels",
                     folder);
     return ok;

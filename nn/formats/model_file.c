@@ -1,6 +1,7 @@
 #include "nn/formats/model_file.h"
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "nn/formats/safetensors.h"
@@ -293,6 +294,15 @@ static FileKind identify(const char *path, Error *error) {
 Model *model_read(const char *path, Error *error) {
     FileKind kind = identify(path, error);
     return kind == FILE_ZIP ? yolov5_read(path, error) : kind == FILE_SAFETENSORS ? read_ours(path, NULL, error) : NULL;
+}
+
+Model *model_read_to_change(const char *path, Error *error) {
+    Model *model = model_read(path, error);
+    if (model && model->spreads) {
+        log_note("%s: its int8 calibration would go stale, so it is dropped; quantize the result again", path);
+        model_drop_spreads(model);
+    }
+    return model;
 }
 
 Model *checkpoint_read(const char *path, Extras *extras, Error *error) {

@@ -3,6 +3,8 @@
 
 // One of our files or a YOLOv5 .pt, known by content.
 Model *model_read(const char *path, Error *error);
+// For training or pruning: a quantised model comes without its spreads, and stderr says so.
+Model *model_read_to_change(const char *path, Error *error);
 
 // Atomic; the same model gives the same bytes.
 bool model_write(const Model *model, const char *path, Error *error);

@@ -38,6 +38,23 @@ double type_load(Type type, const void *data, size_t index) {
     }
 }
 
+void type_load_floats(Type type, const void *data, size_t first, int count, float *values) {
+    if (type == TYPE_F32) {
+        memcpy(values, (const float *)data + first, count * sizeof *values);
+    } else if (type == TYPE_BF16) {
+#pragma omp simd
+        for (int i = 0; i < count; i++)
+            values[i] = (union {
+                            uint32_t bits;
+                            float value;
+                        }){(uint32_t)((const uint16_t *)data)[first + i] << 16}
+                            .value;
+    } else {
+        for (int i = 0; i < count; i++)
+            values[i] = (float)type_load(type, data, first + i);
+    }
+}
+
 void type_store(Type type, void *data, size_t index, double value) {
     float single = (float)value;
     uint32_t bits;

@@ -24,4 +24,5 @@ static inline size_t shape_count(Shape shape) {
 // Conversions of single values on the host, rounding to nearest.
 double type_load(Type type, const void *data, size_t index);
 void type_store(Type type, void *data, size_t index, double value);
+void type_load_floats(Type type, const void *data, size_t first, int count, float *values); // many, and faster
 const char *type_name(Type type);

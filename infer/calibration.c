@@ -1,0 +1,206 @@
+#include "infer/calibration.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "infer/engine_pool.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool has_class(const Sample *sample, int class_index) {
+    for (int i = 0; i < sample->label_count; i++)
+        if (sample->labels[i].class_index == class_index)
+            return true;
+    return false;
+}
+
+Subset calibration_order(const Subset *samples, uint64_t seed) {
+    enum { TURNS = 4, MOST_CHOSEN = 48 };
+    const Dataset *dataset = samples->dataset;
+    int *order = duplicate(samples->indices, samples->count, sizeof(int)), chosen = 0;
+    int *seen = NEW(int, dataset->class_count);
+    Random random = random_stream(seed, 0);
+    random_shuffle(&random, order, samples->count);
+    for (int turn = 0; turn < TURNS; turn++)
+        for (int i = chosen; i < samples->count && chosen < MOST_CHOSEN; i++) {
+            int index = order[i];
+            const Sample *sample = &dataset->samples[index];
+            bool wanted = false;
+            for (int j = 0; j < sample->label_count; j++)
+                wanted |= seen[sample->labels[j].class_index] <= turn;
+            if (!wanted)
+                continue;
+            for (int j = 0; j < dataset->class_count; j++)
+                seen[j] += has_class(sample, j);
+            order[i] = order[chosen];
+            order[chosen++] = index;
+        }
+    free(seen);
+    return (Subset){dataset, order, samples->count};
+}
+
+// Of one tensor, for each channel.
+typedef struct {
+    float *lows, *highs;
+    double *sums, rows;
+    int channels;
+} Extremes;
+
+typedef struct {
+    int *tensors, count;
+    int *of_node; // a place in `tensors`, or NONE
+    Extremes *extremes;
+    float *values; // room for the largest
+} Watch;
+
+// The convolutions of a gate read a pooled strip or pixel: too little to measure, and no time to save.
+static bool gains_from_int8(const Graph *sized, const Node *node) {
+    return node_may_be_int8(node) && sized->tensors[node->inputs[0]].shape.height > 1;
+}
+
+static void watch_inputs(Watch *watch, const Graph *sized) {
+    *watch = (Watch){.tensors = NEW(int, sized->node_count),
+                     .of_node = NEW(int, sized->node_count),
+                     .extremes = NEW(Extremes, sized->node_count)};
+    size_t largest = 0;
+    for (int i = 0; i < sized->node_count; i++) {
+        int tensor = sized->nodes[i].inputs[0], place = 0;
+        while (place < watch->count && watch->tensors[place] != tensor)
+            place++;
+        watch->of_node[i] = gains_from_int8(sized, &sized->nodes[i]) ? place : NONE;
+        if (watch->of_node[i] != watch->count)
+            continue;
+        Shape shape = sized->tensors[tensor].shape;
+        largest = GREATER(largest, shape_count(shape));
+        watch->tensors[watch->count] = tensor;
+        watch->extremes[watch->count++] = (Extremes){.lows = NEW(float, shape.channels),
+                                                     .highs = NEW(float, shape.channels),
+                                                     .sums = NEW(double, shape.channels),
+                                                     .channels = shape.channels};
+    }
+    watch->values = NEW(float, largest);
+}
+
+static void watch_free(Watch *watch) {
+    for (Extremes *own = watch->extremes; own < watch->extremes + watch->count; own++) {
+        free(own->lows);
+        free(own->highs);
+        free(own->sums);
+    }
+    free(watch->tensors);
+    free(watch->of_node);
+    free(watch->extremes);
+    free(watch->values);
+}
+
+static void take_in(Extremes *extremes, const float *values, size_t rows) {
+    float *lows = extremes->lows, *highs = extremes->highs;
+    double *sums = extremes->sums;
+    int channels = extremes->channels;
+    for (const float *row = values; row < values + rows * channels; row += channels)
+#pragma omp simd
+        for (int i = 0; i < channels; i++) {
+            lows[i] = LESSER(lows[i], row[i]);
+            highs[i] = GREATER(highs[i], row[i]);
+            sums[i] += row[i];
+        }
+    extremes->rows += (double)rows;
+}
+
+static bool observe(EnginePool *pool, Feed *feed, Watch *watch, Error *error) {
+    Photo photo;
+    if (!feed_next(feed, &photo, error))
+        return false;
+    Engine *engine = engine_pool_run(pool, &photo, 1, 1, error);
+    bool ok = engine != NULL;
+    for (int i = 0; ok && i < watch->count; i++) {
+        ok = engine_read_watched(engine, i, watch->values, NULL, error);
+        take_in(&watch->extremes[i], watch->values, shape_rows(engine_watched_shape(engine, i)));
+    }
+    photo_free(&photo);
+    return ok;
+}
+
+static int compare_shapes(const void *first, const void *second) {
+    const Sample *a = *(const Sample *const *)first, *b = *(const Sample *const *)second;
+    long order = (long)a->width * b->height - (long)b->width * a->height;
+    return order ? (order > 0) - (order < 0) : (int)(a - b);
+}
+
+// In this order, one engine at a time serves them all.
+static char **paths_by_shape(const Subset *samples) {
+    const Sample **sorted = NEW(const Sample *, samples->count);
+    for (int i = 0; i < samples->count; i++)
+        sorted[i] = &samples->dataset->samples[samples->indices[i]];
+    qsort(sorted, samples->count, sizeof(const Sample *), compare_shapes);
+    char **paths = NEW(char *, samples->count);
+    for (int i = 0; i < samples->count; i++)
+        paths[i] = sorted[i]->path;
+    free(sorted);
+    return paths;
+}
+
+static bool observe_all(Device *device, Type precision, const Model *model, const Subset *samples, Watch *watch,
+                        Error *error) {
+    EnginePool pool = {.device = device,
+                       .model = model,
+                       .options = {.purpose = PURPOSE_HEADS,
+                                   .precision = precision,
+                                   .skipped_passes = PASS_PAD,
+                                   .watched = watch->tensors,
+                                   .watched_count = watch->count},
+                       .capacity = 1};
+    char **paths = paths_by_shape(samples);
+    Feed *feed = feed_create(paths, samples->count, model, &(FeedOptions){.size = model->size, .ahead = 1});
+    bool ok = true;
+    for (int i = 0; ok && i < samples->count; i++) {
+        log_progress((double)i / samples->count, "calibrating: %d of %d images", i, samples->count);
+        ok = observe(&pool, feed, watch, error);
+    }
+    log_progress_end();
+    feed_free(feed);
+    free(paths);
+    engine_pool_clear(&pool);
+    return ok;
+}
+
+static Spread spread_of(const Extremes *extremes, int channel) {
+    return (Spread){extremes->lows[channel], extremes->highs[channel],
+                    (float)(extremes->sums[channel] / extremes->rows)};
+}
+
+static bool set_spreads(Model *model, int index, const Extremes *extremes, Error *error) {
+    const Graph *graph = &model->graph;
+    const Node *node = &graph->nodes[index];
+    bool pixels = graph->nodes[graph_producer(graph, node->inputs[0])].kind == OP_PIXELS, finite = true;
+    Spread *spreads = NEW(Spread, extremes->channels);
+    for (int i = 0; i < extremes->channels; i++) {
+        spreads[i] = spread_of(extremes, i);
+        finite &= isfinite(spreads[i].high - spreads[i].low) && isfinite(spreads[i].mean);
+        if (pixels)
+            spreads[i] = (Spread){0, 1, spreads[i].mean};
+    }
+    model_set_spreads(model, index, spreads);
+    free(spreads);
+    return finite || FAIL(error, "the input of %s is not finite, so the model cannot be quantised", node->name);
+}
+
+Model *calibrate(Device *device, Type precision, const Model *model, const Subset *samples, Error *error) {
+    Model *result = model_copy(model);
+    Graph sized = graph_copy(&model->graph);
+    Watch watch = {0};
+    bool ok = graph_resize(&sized, 1, model->size, model->size, precision, error);
+    if (ok)
+        watch_inputs(&watch, &sized);
+    ok = ok && observe_all(device, precision, model, samples, &watch, error);
+    for (int i = 0; ok && i < sized.node_count; i++)
+        ok = watch.of_node[i] == NONE || set_spreads(result, i, &watch.extremes[watch.of_node[i]], error);
+    ok = ok && (result->spreads || FAIL(error, "the model has no convolution that can run in int8"));
+    watch_free(&watch);
+    graph_free(&sized);
+    if (ok)
+        return result;
+    model_free(result);
+    return NULL;
+}
