@@ -70,7 +70,7 @@ static bool recalibrate(Device *device, Type precision, Estimate *estimate, cons
                              estimate, error);
     free(estimate->values);
     loader_free(loader);
-    for (int i = 0; i < estimate->count && estimate->engines[i]; i++)
+    for (int i = 0; i < MOST_MODELS; i++)
         engine_free(estimate->engines[i]);
     return ok;
 }
