@@ -33,7 +33,7 @@ void photo_free(Photo *photo) {
     *photo = (Photo){0};
 }
 
-enum { BURST_A_THREAD = 8 };
+enum { BURST_A_THREAD = 8, BURST_BYTES = 128 << 20 };
 
 typedef struct {
     bool done, ok;
@@ -85,7 +85,8 @@ Feed *feed_create(char *const *paths, int count, const Model *model, const FeedO
     Feed *feed = NEW(Feed, 1);
     *feed = (Feed){
         .paths = paths, .count = count, .model = model, .options = *options, .finished = PTHREAD_COND_INITIALIZER};
-    int burst = options->with_originals ? threads : BURST_A_THREAD * threads;
+    int fitting = options->with_originals ? 0 : BURST_BYTES / 3 / options->size / options->size;
+    int burst = GREATER(LESSER(BURST_A_THREAD * threads, fitting), threads);
     feed->allowed = feed->slot_count = GREATER(burst + options->ahead, 1);
     feed->slots = NEW(Slot, feed->slot_count);
     crew_start(&feed->crew, threads, read_ahead, feed);
@@ -107,6 +108,7 @@ bool feed_next(Feed *feed, Photo *photo, Error *error) {
     if (feed->claimed == feed->taken) // no thread has started on it, or none could be created
         read_one(feed);
     Slot *slot = &feed->slots[feed->taken % feed->slot_count];
+    bool behind = !slot->done;
     while (!slot->done)
         pthread_cond_wait(&feed->finished, &feed->crew.lock);
     bool ok = slot->ok;
@@ -116,8 +118,8 @@ bool feed_next(Feed *feed, Photo *photo, Error *error) {
     slot->photo = (Photo){0};
     slot->done = false;
     feed->taken++;
-    // One decoding thread holds up all of a network's threads, so they decode together and seldom.
-    if (feed->options.with_originals || feed->allowed - feed->taken <= feed->options.ahead) {
+    // One decoding thread holds up all of a network's threads, so unless they are behind they decode together.
+    if (behind || feed->options.with_originals || feed->allowed - feed->taken <= feed->options.ahead) {
         feed->allowed = feed->taken + feed->slot_count;
         pthread_cond_broadcast(&feed->crew.work);
     }
