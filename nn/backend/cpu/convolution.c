@@ -18,14 +18,29 @@ static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind) {
            !view_is_slice(&sweep->source) && !view_is_slice(&sweep->target);
 }
 
+// Counts multiplications. Transforming a value costs about as much as `lanes` of them, and a weight half as much again.
+static bool suits_winograd(const Sweep *sweep, OpKind kind, int lanes) {
+    double sources = sweep->source.shape.channels, targets = sweep->target.shape.channels, pairs = sources * targets;
+    double tiles = (double)sweep->target.shape.batch * DIVIDE_UP(sweep->height, 4) * DIVIDE_UP(sweep->width, 4);
+    double points = tiles * (sweep->attributes.stride == 1 ? 36 : 81);
+    double cost = points * (pairs + lanes * (sources + targets)) + 36 * pairs * 1.5 * lanes;
+    // The other methods are further from the peak on weight gradients.
+    return cost < (kind == OP_CONV_WEIGHT_GRADIENT ? 1.05 : 0.95) * 9 * (double)sweep->points * pairs;
+}
+
 Plan *convolution_plan(const Cpu *cpu, const Call *call, const Workspace *work, const Method **method) {
     Sweep sweep = sweep_of(call);
+    const Kernels *kernels = cpu->kernels;
+    const Method *suited = suits_winograd(&sweep, call->kind, kernels->lanes) ? kernels->winograd : NULL;
+    const Method *first = cpu->forced ? cpu->forced : suited;
     const Method *preferred = suits_dnnl(cpu, &sweep, call->kind) ? dnnl_method() : NULL;
-    const Method *forced[] = {cpu->forced, cpu->kernels->blas, cpu->kernels->direct, NULL};
-    const Method *chosen[] = {preferred, cpu->kernels->direct, dnnl_method(), cpu->kernels->blas};
+    const Method *portable[] = {first, kernels->blas, kernels->direct, NULL, NULL};
+    const Method *usual[] = {first, preferred, kernels->direct, dnnl_method(), kernels->blas};
+    // Winograd's method takes few calls, so forcing it leaves the rest as they were.
+    bool is_usual = kernels != &kernels_baseline && (!cpu->forced || cpu->forced == kernels->winograd);
     Plan *plan = NULL;
-    for (int i = 0; i < COUNT_OF(chosen) && !plan; i++) {
-        *method = cpu->forced ? forced[i] : chosen[i];
+    for (int i = 0; i < COUNT_OF(usual) && !plan; i++) {
+        *method = is_usual ? usual[i] : portable[i];
         plan = *method ? (*method)->plan(call, work) : NULL;
     }
     return plan;

@@ -25,8 +25,9 @@ typedef struct {
 
 // Everything in kernels/, for one instruction set.
 struct Kernels {
+    int lanes;
     const Kernel *of_kind[OP_KIND_COUNT]; // NULL for convolutions, which have a Method
-    const Method *direct, *blas;
+    const Method *direct, *winograd, *blas;
     void (*compose)(const Composition *compositions, View pixels);
     void (*convert)(View target, View source); // between any types and strides, on the calling thread
     Peaks (*measure_peaks)(float *values, size_t count, bool byte_dot, int threads);

@@ -104,18 +104,33 @@ static bool read_forced_method(const Kernels *kernels, const Method **forced, Er
     const char *name = getenv("ESPALIER_CONVOLUTION");
     if (!name || !*name)
         return true;
-    const Method *methods[] = {kernels->direct, kernels->blas, dnnl_method()};
+    const Method *methods[] = {kernels->direct, kernels->winograd, kernels->blas, dnnl_method()};
     for (int i = 0; i < COUNT_OF(methods); i++)
         if (methods[i] && strcasecmp(name, methods[i]->name) == 0) {
             *forced = methods[i];
             return true;
         }
-    return FAIL(error, "ESPALIER_CONVOLUTION is \"%s\"; unset it, or use %sdirect or openblas", name,
+    return FAIL(error, "ESPALIER_CONVOLUTION is \"%s\"; unset it, or use %sdirect, winograd or openblas", name,
                 dnnl_method() ? "onednn, " : "");
+}
+
+// For measuring what an older processor would do. oneDNN reads its own variable when it is first used.
+static const char *read_held_set(void) {
+    const char *name = getenv("ESPALIER_INSTRUCTIONS");
+    if (!name || !*name)
+        return NULL;
+    const char *limit = strcmp(name, "avx512bf16") == 0 ? "AVX512_CORE_BF16"
+                        : strcmp(name, "avx512") == 0   ? "AVX512_CORE_VNNI"
+                        : strcmp(name, "avx2") == 0     ? "AVX2"
+                                                        : "SSE41";
+    setenv("DNNL_MAX_CPU_ISA", limit, false);
+    return name;
 }
 
 Device *cpu_open(int threads, const char *instruction_set, Error *error) {
     const char *const *names = cpu_instruction_sets();
+    if (!instruction_set)
+        instruction_set = read_held_set();
     int set = 0;
     while (instruction_set && names[set] && strcmp(names[set], instruction_set) != 0)
         set++;
@@ -123,7 +138,7 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
         return FAIL_NULL(error, "this processor has no instruction set \"%s\"; its best is %s", instruction_set,
                          names[0]);
     const Kernels *kernels = set_kernels[set];
-    const Method *forced = kernels == &kernels_baseline ? kernels->blas : NULL;
+    const Method *forced = NULL;
     if (!read_forced_method(kernels, &forced, error))
         return NULL;
     Cpu *cpu = NEW(Cpu, 1);
@@ -153,7 +168,10 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
                            .run = cpu_run,
                            .free_program = cpu_free_program,
                            .close = close_device};
-    const char *method = forced ? forced->name : dnnl_method() ? dnnl_method()->name : kernels->direct->name;
+    const Method *usual = kernels == &kernels_baseline ? kernels->blas
+                          : dnnl_method()              ? dnnl_method()
+                                                       : kernels->direct;
+    const char *method = (forced ? forced : usual)->name;
     snprintf(cpu->device.name, sizeof cpu->device.name, "CPU (%s, %s, %d thread%s)", names[set], method, cpu->threads,
              cpu->threads == 1 ? "" : "s");
     return &cpu->device;

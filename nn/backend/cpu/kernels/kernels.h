@@ -15,7 +15,7 @@ extern const Kernel KERNEL(pixels), KERNEL(add), KERNEL(normalize), KERNEL(norma
     KERNEL(maxpool_gradient), KERNEL(upsample), KERNEL(upsample_gradient), KERNEL(optimize);
 extern const Kernel KERNEL(reduce), KERNEL(broadcast), KERNEL(sample), KERNEL(sample_gradient);
 extern const Kernel KERNEL(depthwise), KERNEL(depthwise_gradient), KERNEL(requantize);
-extern const Method KERNEL(direct), KERNEL(blas);
+extern const Method KERNEL(direct), KERNEL(winograd), KERNEL(blas);
 
 void KERNEL(compose)(const Composition *compositions, View pixels);
 void KERNEL(convert)(View target, View source);

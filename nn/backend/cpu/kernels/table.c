@@ -1,6 +1,7 @@
 #include "nn/backend/cpu/kernels/kernels.h"
 
 const Kernels KERNEL(kernels) = {
+    .lanes = LANES,
     .of_kind =
         {
             [OP_PIXELS] = &KERNEL(pixels),
@@ -27,6 +28,7 @@ const Kernels KERNEL(kernels) = {
             [OP_DETECT] = &cpu_detect,
         },
     .direct = &KERNEL(direct),
+    .winograd = &KERNEL(winograd),
     .blas = &KERNEL(blas),
     .compose = KERNEL(compose),
     .convert = KERNEL(convert),
