@@ -129,13 +129,10 @@ static guint hash_mark(gconstpointer item) {
     return hash;
 }
 
-// `seen` keeps the mark's address, unless it is a repeat.
-static bool is_repeated(const Entry *entry, Mark *mark, GHashTable *seen, Problems *problems) {
+static bool is_repeated(const Entry *entry, const Mark *mark, GHashTable *seen, Problems *problems) {
     bool repeated = g_hash_table_contains(seen, mark);
     if (repeated)
         report_box(entry, mark, WARNING_BOX_REPEATED, "is already in the image", problems);
-    else
-        g_hash_table_add(seen, mark);
     return repeated;
 }
 
@@ -144,14 +141,15 @@ static void settle_entry(Entry *entry, const char *old_tool, Problems *problems)
     GHashTable *seen = g_hash_table_new(hash_mark, marks_equal);
     int kept = 0;
     for (int i = 0; i < entry->mark_count; i++) {
-        Mark *mark = &entry->marks[kept];
-        *mark = entry->marks[i];
+        Mark *mark = &entry->marks[i];
         // COCO's own scoring counts a repeated box twice, and ours must agree with it.
         if (usable && settle_box(entry, mark, problems) &&
-            (entry->format == FORMAT_COCO || !is_repeated(entry, mark, seen, problems)))
-            kept++;
-        else
+            (entry->format == FORMAT_COCO || !is_repeated(entry, mark, seen, problems))) {
+            entry->marks[kept] = *mark;
+            g_hash_table_add(seen, &entry->marks[kept++]);
+        } else {
             free(mark->name);
+        }
     }
     entry->mark_count = kept;
     g_hash_table_destroy(seen);
