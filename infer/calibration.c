@@ -40,17 +40,22 @@ Subset calibration_order(const Subset *samples, uint64_t seed) {
     return (Subset){dataset, order, samples->count};
 }
 
-// Of one tensor, for each channel.
 typedef struct {
-    float *lows, *highs;
-    double *sums, rows;
-    int channels;
-} Extremes;
+    float low, high;
+    double sum;
+    double peaks, peak_squares; // sums over the images of each one's largest value
+} Channel;
+
+typedef struct {
+    Channel *channels;
+    int channel_count, images;
+    double rows;
+} Record;
 
 typedef struct {
     int *tensors, count;
     int *of_node; // a place in `tensors`, or NONE
-    Extremes *extremes;
+    Record *records;
     float *values; // room for the largest
 } Watch;
 
@@ -62,7 +67,7 @@ static bool gains_from_int8(const Graph *sized, const Node *node) {
 static void watch_inputs(Watch *watch, const Graph *sized) {
     *watch = (Watch){.tensors = NEW(int, sized->node_count),
                      .of_node = NEW(int, sized->node_count),
-                     .extremes = NEW(Extremes, sized->node_count)};
+                     .records = NEW(Record, sized->node_count)};
     size_t largest = 0;
     for (int i = 0; i < sized->node_count; i++) {
         int tensor = sized->nodes[i].inputs[0], place = 0;
@@ -74,38 +79,44 @@ static void watch_inputs(Watch *watch, const Graph *sized) {
         Shape shape = sized->tensors[tensor].shape;
         largest = GREATER(largest, shape_count(shape));
         watch->tensors[watch->count] = tensor;
-        watch->extremes[watch->count++] = (Extremes){.lows = NEW(float, shape.channels),
-                                                     .highs = NEW(float, shape.channels),
-                                                     .sums = NEW(double, shape.channels),
-                                                     .channels = shape.channels};
+        watch->records[watch->count++] = (Record){NEW(Channel, shape.channels), shape.channels, 0, 0};
     }
     watch->values = NEW(float, largest);
 }
 
 static void watch_free(Watch *watch) {
-    for (Extremes *own = watch->extremes; own < watch->extremes + watch->count; own++) {
-        free(own->lows);
-        free(own->highs);
-        free(own->sums);
-    }
+    for (int i = 0; i < watch->count; i++)
+        free(watch->records[i].channels);
     free(watch->tensors);
     free(watch->of_node);
-    free(watch->extremes);
+    free(watch->records);
     free(watch->values);
 }
 
-static void take_in(Extremes *extremes, const float *values, size_t rows) {
-    float *lows = extremes->lows, *highs = extremes->highs;
-    double *sums = extremes->sums;
-    int channels = extremes->channels;
-    for (const float *row = values; row < values + rows * channels; row += channels)
+static void take_in(Record *record, const float *values, size_t rows) {
+    int count = record->channel_count;
+    float *lows = NEW(float, count), *highs = NEW(float, count);
+    double *sums = NEW(double, count);
+    for (const float *row = values; row < values + rows * count; row += count)
 #pragma omp simd
-        for (int i = 0; i < channels; i++) {
+        for (int i = 0; i < count; i++) {
             lows[i] = LESSER(lows[i], row[i]);
             highs[i] = GREATER(highs[i], row[i]);
             sums[i] += row[i];
         }
-    extremes->rows += (double)rows;
+    for (int i = 0; i < count; i++) {
+        Channel *channel = &record->channels[i];
+        channel->low = fminf(channel->low, lows[i]);
+        channel->high = fmaxf(channel->high, highs[i]);
+        channel->sum += sums[i];
+        channel->peaks += highs[i];
+        channel->peak_squares += (double)highs[i] * highs[i];
+    }
+    record->rows += (double)rows;
+    record->images++;
+    free(lows);
+    free(highs);
+    free(sums);
 }
 
 static bool observe(EnginePool *pool, Feed *feed, Watch *watch, Error *error) {
@@ -116,7 +127,7 @@ static bool observe(EnginePool *pool, Feed *feed, Watch *watch, Error *error) {
     bool ok = engine != NULL;
     for (int i = 0; ok && i < watch->count; i++) {
         ok = engine_read_watched(engine, i, watch->values, NULL, error);
-        take_in(&watch->extremes[i], watch->values, shape_rows(engine_watched_shape(engine, i)));
+        take_in(&watch->records[i], watch->values, shape_rows(engine_watched_shape(engine, i)));
     }
     photo_free(&photo);
     return ok;
@@ -165,18 +176,38 @@ static bool observe_all(Device *device, Type precision, const Model *model, cons
     return ok;
 }
 
-static Spread spread_of(const Extremes *extremes, int channel) {
-    return (Spread){extremes->lows[channel], extremes->highs[channel],
-                    (float)(extremes->sums[channel] / extremes->rows)};
+static int compare_floats(const void *a, const void *b) {
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
-static bool set_spreads(Model *model, int index, const Extremes *extremes, Error *error) {
+static float median_high(const Record *record) {
+    float *highs = NEW(float, record->channel_count);
+    for (int i = 0; i < record->channel_count; i++)
+        highs[i] = record->channels[i].high;
+    qsort(highs, record->channel_count, sizeof *highs, compare_floats);
+    float median = highs[record->channel_count / 2];
+    free(highs);
+    return median;
+}
+
+// The largest values are the objects, so clipping them costs far more than a coarser step. A channel gets room above
+// its maximum, by as much as its peaks vary between images; and a quiet one, whose objects may not have been seen,
+// gets the room of a typical one.
+static Spread spread_of(const Record *record, const Channel *channel, float typical_high) {
+    double peak = channel->peaks / record->images;
+    double deviation = sqrt(fmax(channel->peak_squares / record->images - peak * peak, 0));
+    return (Spread){channel->low, fmaxf(channel->high + (float)deviation, typical_high),
+                    (float)(channel->sum / record->rows)};
+}
+
+static bool set_spreads(Model *model, int index, const Record *record, Error *error) {
     const Graph *graph = &model->graph;
     const Node *node = &graph->nodes[index];
     bool pixels = graph->nodes[graph_producer(graph, node->inputs[0])].kind == OP_PIXELS, finite = true;
-    Spread *spreads = NEW(Spread, extremes->channels);
-    for (int i = 0; i < extremes->channels; i++) {
-        spreads[i] = spread_of(extremes, i);
+    float typical_high = median_high(record);
+    Spread *spreads = NEW(Spread, record->channel_count);
+    for (int i = 0; i < record->channel_count; i++) {
+        spreads[i] = spread_of(record, &record->channels[i], typical_high);
         finite &= isfinite(spreads[i].high - spreads[i].low) && isfinite(spreads[i].mean);
         if (pixels)
             spreads[i] = (Spread){0, 1, spreads[i].mean};
@@ -195,7 +226,7 @@ Model *calibrate(Device *device, Type precision, const Model *model, const Subse
         watch_inputs(&watch, &sized);
     ok = ok && observe_all(device, precision, model, samples, &watch, error);
     for (int i = 0; ok && i < sized.node_count; i++)
-        ok = watch.of_node[i] == NONE || set_spreads(result, i, &watch.extremes[watch.of_node[i]], error);
+        ok = watch.of_node[i] == NONE || set_spreads(result, i, &watch.records[watch.of_node[i]], error);
     ok = ok && (result->spreads || FAIL(error, "the model has no convolution that can run in int8"));
     watch_free(&watch);
     graph_free(&sized);

@@ -83,7 +83,7 @@ static bool judge(const Search *search, Quantized *result, bool *accepted, Error
     Scores scores;
     if (!score_steering(search, search->model, &scores, error))
         return false;
-    if (!is_within(search, &search->steering_before, &scores, MARGIN, "training"))
+    if (!is_within(search, &search->steering_before, &scores, search->request->most_drop < 1 ? MARGIN : 1, "training"))
         return true;
     Variant *variants = result->variants;
     if (!score_held_out(search, search->model, &variants[1], error))
