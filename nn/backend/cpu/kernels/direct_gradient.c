@@ -15,6 +15,12 @@ typedef struct {
     size_t x_plane_size, dy_plane_size, tiles_at, part_size; // a part's scratch: x, dy, windows' offsets and tiles
 } GradientPlan;
 
+// What is still to be prefetched of the next band, in the first image of a word.
+typedef struct {
+    const char *at, *end;
+    size_t partner; // bytes from there to the second image
+} Ahead;
+
 typedef struct {
     const char *dy;
     const uint32_t *offsets; // of each point's window, in a plane of x
@@ -24,7 +30,7 @@ typedef struct {
     // processor's prefetcher into another thread's.
     Real *tile;
     bool first, last;
-    Prefetcher prefetchers[4]; // of the next band: x and dy, for each image of a word
+    Ahead ahead[2]; // x and dy
 } Band;
 
 typedef struct {
@@ -162,7 +168,14 @@ FORMULA void run_tile(Type type, int width, Band *band, const Column *columns, i
     for (int row = filter; band->last && row < LESSER(filter + TILE_FILTERS, band->filters); row++)
         UNROLLED (i, width)
             __builtin_prefetch(columns[i].sums + row * band->filter_size, 1);
-    for (size_t point = 0; point < band->count; point++, dy += VECTOR) {
+    // A vector a point arrives while the multipliers work, where a burst would stall them.
+    Ahead *ahead = &band->ahead[band->ahead[0].at >= band->ahead[0].end];
+    const char *wanted = ahead->at < ahead->end ? ahead->at : band->dy;
+    size_t partner = ahead->at < ahead->end ? ahead->partner : 0, pace = VECTOR / values_in_word(type);
+    ahead->at += ahead->at < ahead->end ? band->count * pace : 0;
+    for (size_t point = 0; point < band->count; point++, dy += VECTOR, wanted += pace) {
+        UNROLLED (image, values_in_word(type))
+            __builtin_prefetch(wanted + image * partner, 0, 2);
         Real x[TILE_COLUMNS];
         UNROLLED (i, width)
             x[i] = *(const Real *)(columns[i].x + band->offsets[point]);
@@ -188,8 +201,6 @@ FORMULA void run_tile(Type type, int width, Band *band, const Column *columns, i
 
 FORMULA void run_columns_as(Type type, int width, Band *band, const Column *columns) {
     for (int filter = 0; filter < band->filters; filter += TILE_FILTERS) {
-        for (int i = 0; i < 2 * values_in_word(type); i++)
-            prefetch_turn(&band->prefetchers[i]);
         if (width == 1)
             run_tile(type, 1, band, columns, filter);
         else if (width == 2)
@@ -206,9 +217,13 @@ static __attribute__((noinline)) void run_columns(Type type, int width, Band *ba
         run_columns_as(TYPE_F32, width, band, columns);
 }
 
-static size_t line_in_batch(const GradientPlan *plan, size_t line, size_t image_in_word) {
-    size_t height = plan->sweep.height;
-    return (line / height * plan->images + image_in_word) * height + line % height;
+// For the part of `view` under some lines of the grid, as far as their first image goes.
+static Ahead ahead_of(const GradientPlan *plan, const View *view, Range lines) {
+    size_t height = plan->sweep.height, top = lines.first % height,
+           first = lines.first / height * plan->images * height + top;
+    Range in_batch = {first, first + LESSER(lines.end - lines.first, height - top)};
+    Prefetcher span = prefetcher_of(&plan->sweep, view, in_batch, 1);
+    return (Ahead){span.at, span.end, view_row_at(view, 1, 0, 0) * view->stride * type_size(view->type)};
 }
 
 // `x` has only this part's channels, and `sums` starts at the first of them.
@@ -224,6 +239,7 @@ static void run_band(const GradientPlan *plan, const View *x, Range lines, Range
                  .filter_size = sweep_filter_size(sweep),
                  .filters = sweep->target.shape.channels,
                  .tile = (Real *)(scratch + plan->tiles_at),
+                 .ahead = {ahead_of(plan, x, next), ahead_of(plan, &sweep->target, next)},
                  .first = first,
                  .last = next.first == next.end};
     copy_x(plan, x, padded_lines(sweep, lines), scratch);
@@ -238,14 +254,6 @@ static void run_band(const GradientPlan *plan, const View *x, Range lines, Range
         band.count += count;
     }
     size_t window = sweep->window, taps = window * window, groups = DIVIDE_UP(planes * taps, TILE_COLUMNS);
-    size_t turns = groups * DIVIDE_UP(band.filters, TILE_FILTERS);
-    for (size_t image = 0; image < (size_t)plan->images; image++) {
-        Range ahead = {0};
-        if (next.first < next.end)
-            ahead = (Range){line_in_batch(plan, next.first, image), line_in_batch(plan, next.end - 1, image) + 1};
-        band.prefetchers[2 * image] = prefetcher_of(sweep, x, ahead, turns);
-        band.prefetchers[2 * image + 1] = prefetcher_of(sweep, &sweep->target, ahead, turns);
-    }
     for (size_t group = 0; group < groups; group++) {
         Range range = range_part(planes * taps, group, groups);
         Column columns[TILE_COLUMNS] = {0};
