@@ -16,6 +16,7 @@ enum { SOURCE_FILL = SCENE_TILES, SOURCE_SEAM };
 typedef struct {
     Taps taps[RUN_VECTORS];
     int sources[RUN], places[RUN]; // a place counts pixels from its tile's first
+    uint64_t pairs[2][RUN];        // the upper and the lower two taps, as they lie in an image
     uint32_t corners[4][RUN];
 } Run;
 
@@ -50,11 +51,12 @@ static void locate_taps(const Scene *scene, int first, int row, int vectors, Run
 static void fetch_across_seam(const Scene *scene, int index, Run *run) {
     const Taps *taps = &run->taps[index / LANES];
     int column = (int)taps->column[index % LANES], row = (int)taps->row[index % LANES];
-    for (int corner = 0; corner < 4; corner++)
-        run->corners[corner][index] = compose_canvas(scene, column + corner % 2, row + corner / 2);
+    for (int i = 0; i < 2; i++)
+        run->pairs[i][index] =
+            compose_canvas(scene, column, row + i) | (uint64_t)compose_canvas(scene, column + 1, row + i) << 24;
 }
 
-// Pixels are loaded as words, whose last byte means nothing.
+// Two pixels are loaded at once, with two bytes that mean nothing; IMAGE_SLACK allows for the last.
 static void fetch_taps(const Scene *scene, int count, Run *run) {
     static const uint64_t fill = COMPOSITION_FILL * 0x010101010101U;
     const uint8_t *upper[SCENE_TILES + 1], *lower[SCENE_TILES + 1];
@@ -69,11 +71,15 @@ static void fetch_taps(const Scene *scene, int count, Run *run) {
             continue;
         }
         size_t offset = 3 * (size_t)run->places[i];
-        const uint8_t *above = upper[source] + offset, *below = lower[source] + offset;
-        memcpy(&run->corners[0][i], above, 4);
-        memcpy(&run->corners[1][i], above + 3, 4);
-        memcpy(&run->corners[2][i], below, 4);
-        memcpy(&run->corners[3][i], below + 3, 4);
+        memcpy(&run->pairs[0][i], upper[source] + offset, sizeof(uint64_t));
+        memcpy(&run->pairs[1][i], lower[source] + offset, sizeof(uint64_t));
+    }
+#pragma omp simd simdlen(LANES)
+    for (int i = 0; i < count; i++) {
+        run->corners[0][i] = (uint32_t)run->pairs[0][i];
+        run->corners[1][i] = (uint32_t)(run->pairs[0][i] >> 24);
+        run->corners[2][i] = (uint32_t)run->pairs[1][i];
+        run->corners[3][i] = (uint32_t)(run->pairs[1][i] >> 24);
     }
 }
 
