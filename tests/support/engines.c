@@ -57,7 +57,7 @@ Device *spy_open(bool fussy) {
     device->compile = check_and_compile;
     if (fussy) {
         device->channel_multiple = 8;
-        device->conv_activates = false;
+        device->conv_activates = device->takes_integers = false;
         device->takes_row_stride = all_but_convolutions;
     }
     return device;

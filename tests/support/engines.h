@@ -12,7 +12,7 @@
 void require(bool ok, const Error *error);
 
 // The reference back end with another one's limits, failing the test if a call breaks them. A fussy one is like CUDA:
-// widths come in multiples of 8, and convolutions take neither a row stride nor an activation.
+// widths come in multiples of 8, and convolutions take no row stride, activation or int8.
 Device *spy_open(bool fussy);
 
 // What the latest engine on a spy compiled: one call for each node of its graph.

@@ -35,8 +35,8 @@ static Plan *plan_call(const Call *call, const Workspace *work) {
     plan->band_points = ROUND_UP(GREATER(LESSER(fitting, MOST_BAND_POINTS), fewest), TILE_SUMS);
     size_t lines = plan->in_place ? 0 : most_padded_lines(sweep, plan->band_points / sweep->width + 2);
     plan->lines_size = whole_lines(lines * padded_width(sweep) * pixel_size);
-    plan->part_size =
-        plan->lines_size + whole_lines(2 * plan->band_points * sizeof(char *) + (size_t)plan->vectors * VECTOR);
+    plan->part_size = plan->lines_size +
+                      whole_lines(2 * plan->band_points * sizeof(char *) + (size_t)plan->vectors * VECTOR) + THREAD_GAP;
     plan->plan = (Plan){call, work->threads * plan->part_size,
                         packed_blank_offset(plan) + (plan->in_place ? 0 : padded_width(sweep) * pixel_size)};
     return &plan->plan;
