@@ -89,7 +89,8 @@ static bool choose_images(Job *job, Error *error) {
                                                                                           : SPLIT_VALIDATION);
     request->held_out =
         job->split == SPLIT_WHOLE ? subset_of_all(dataset) : subset_of_split(dataset, (Split)job->split);
-    request->may_veto = job->split != SPLIT_TEST;
+    request->may_veto =
+        job->split == SPLIT_VALIDATION || (job->split == SPLIT_WHOLE && request->held_out.count > STEERING_IMAGES);
     return request->training.count ||
            FAIL(error, "%s: holds only test images, which are never calibrated on", dataset->root);
 }
@@ -147,6 +148,19 @@ static void print_score(const char *label, double before, double after) {
     printf("%-12s %9.3f %9.3f %+9.3f\n", label, before, after, after - before);
 }
 
+static void print_names(const char *label, const json_t *names) {
+    enum { NAMES_A_LINE = 4 };
+    size_t count = json_array_size(names);
+    for (size_t i = 0; i < count; i++) {
+        if (i % NAMES_A_LINE == 0)
+            printf("%-15s", i ? "" : label);
+        printf("%s%s", json_string_value(json_array_get(names, i)),
+               i + 1 == count           ? "\n"
+               : (i + 1) % NAMES_A_LINE ? ", "
+                                        : ",\n");
+    }
+}
+
 static void print_as_text(const Job *job) {
     const Variant *before = &job->result.variants[0], *after = before + 1;
     printf("%-12s %9s %9s %9s\n", "", before->name, after->name, "change");
@@ -158,11 +172,10 @@ static void print_as_text(const Job *job) {
     printf("\ncalibrated on  %d images\n", job->result.calibration_count);
     printf("scored on      %d images (%s)%s\n", job->request.held_out.count, split_choice_name(job->split),
            is_held_out(job) ? "" : ", which also steered the choice of layers");
-    json_t *names = float_layers(after->model), *name;
+    json_t *names = float_layers(after->model);
     int count = model_int8_count(after->model);
     printf("in int8        %d of %d convolutions\n", count, count + (int)json_array_size(names));
-    size_t index;
-    json_array_foreach(names, index, name) printf("%-15s%s\n", index ? "" : "kept in float", json_string_value(name));
+    print_names("kept in float", names);
     json_decref(names);
 }
 

@@ -83,13 +83,14 @@ static bool judge(const Search *search, Quantized *result, bool *accepted, Error
     Scores scores;
     if (!score_steering(search, search->model, &scores, error))
         return false;
-    if (!is_within(search, &search->steering_before, &scores, search->request->most_drop < 1 ? MARGIN : 1, "training"))
+    if (!is_within(search, &search->steering_before, &scores, search->request->most_drop < 1 ? MARGIN : 1,
+                   "the steering"))
         return true;
     Variant *variants = result->variants;
     if (!score_held_out(search, search->model, &variants[1], error))
         return false;
     *accepted =
-        !search->request->may_veto || is_within(search, &variants[0].scores, &variants[1].scores, 1, "validation");
+        !search->request->may_veto || is_within(search, &variants[0].scores, &variants[1].scores, 1, "the scored");
     result->vetoed |= !*accepted;
     return true;
 }
@@ -104,9 +105,9 @@ static double harm_left(const Search *search) {
 static bool spare_the_worst(Search *search, Error *error) {
     const QuantizeRequest *request = search->request;
     Subset probes = part_of(&search->order, 0, PROBES);
-    if (!search->groups)
+    if (!search->groups) // in float32, since the rounding of 16 bits would drown out a single layer's
         search->groups =
-            sensitivity_rank(request->device, request->precision, search->model, &probes, &search->group_count, error);
+            sensitivity_rank(request->device, TYPE_F32, search->model, &probes, &search->group_count, error);
     if (!search->groups)
         return false;
     double goal = HARM_LEFT * harm_left(search);
@@ -121,6 +122,8 @@ bool quantize(const Model *model, const QuantizeRequest *request, Quantized *res
     Search search = {.request = request,
                      .scoring = evaluator_defaults(model->size, request->precision),
                      .order = calibration_order(&request->training, request->seed)};
+    // COCO's average over 101 recalls would take a whole hundredth for the first detection that is lost.
+    search.scoring.protocol = request->by_agreement ? PROTOCOL_VOC : PROTOCOL_COCO;
     Subset calibration = part_of(&search.order, 0, request->images);
     search.steering = choose_steering(&search.order, calibration.count, model);
     *result = (Quantized){{{.name = type_name(request->precision)}, {.name = "int8"}}, calibration.count, false};

@@ -5,9 +5,8 @@
 #include "data/loader.h"
 #include "nn/formats/model_file.h"
 #include "prune/prune.h"
-#include "tests/support/scratch.h"
+#include "tests/support/results.h"
 
-#include <jansson.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -37,18 +36,6 @@ static int make_inputs(void **state) {
     assert_true(model_write(model, dense, &error));
     model_free(model);
     return 0;
-}
-
-static json_t *result_of(Outcome outcome) {
-    if (outcome.status != 0)
-        fail_msg("%s", outcome.err);
-    return json_loads(outcome.out, 0, NULL);
-}
-
-static double figure(const json_t *result, const char *column, const char *key) {
-    const json_t *value = json_object_get(column ? json_object_get(result, column) : result, key);
-    assert_true(json_is_number(value));
-    return json_number_value(value);
 }
 
 static float *values_of(Model *model, const char *name) {

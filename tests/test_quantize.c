@@ -6,10 +6,9 @@
 #include "infer/sensitivity.h"
 #include "nn/formats/model_file.h"
 #include "nn/math/detect.h"
-#include "tests/support/scratch.h"
+#include "tests/support/results.h"
 #include "tests/support/spots.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -74,18 +73,6 @@ static void need_int8(void) {
         return;
     assert_contains(RUN_ESPALIER("quantize", sound, "--data", data, "--out", scratch_path("none")).err, "AVX2");
     skip();
-}
-
-static json_t *result_of(Outcome outcome) {
-    if (outcome.status != 0)
-        fail_msg("%s", outcome.err);
-    return json_loads(outcome.out, 0, NULL);
-}
-
-static double figure(const json_t *result, const char *column, const char *key) {
-    const json_t *value = json_object_get(column ? json_object_get(result, column) : result, key);
-    assert_true(json_is_number(value));
-    return json_number_value(value);
 }
 
 static void assert_fails(Outcome outcome, int status, const char *cause) {
