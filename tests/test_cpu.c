@@ -176,6 +176,7 @@ static void the_environment_holds_the_instruction_set(void **state) {
     (void)state;
     setenv("ESPALIER_INSTRUCTIONS", "baseline", 1);
     Device *device = open_with("", 1, NULL);
+    assert_non_null(device);
     assert_contains(device->name, "baseline, OpenBLAS");
     assert_string_equal(getenv("DNNL_MAX_CPU_ISA"), "SSE41");
     device->close(device);

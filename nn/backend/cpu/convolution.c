@@ -5,14 +5,14 @@ void free_flat_plan(Plan *plan) {
 }
 
 // oneDNN is as fast as ours or faster on plain passes, above all narrow ones. Ours measure faster where it would have
-// to copy a slice, stride or apply an activation, and on weight gradients in bf16 or with few inputs.
+// to copy a slice, stride or apply an activation, on weight gradients, and on 1x1 input gradients in f32.
 static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind) {
     bool bf16 = sweep->source.type == TYPE_BF16;
     if (sweep->source.type == TYPE_U8) // its sums go through memory, which only AMX on a deep filter can make up for
         return cpu->has_tiles && sweep_filter_size(sweep) >= 256;
     if (bf16 && cpu->has_tiles)
         return true;
-    if (kind == OP_CONV_WEIGHT_GRADIENT && (bf16 || sweep->source.shape.channels < 16))
+    if (kind == OP_CONV_WEIGHT_GRADIENT || (!bf16 && sweep->backward && sweep->attributes.size == 1))
         return false;
     return sweep->attributes.stride == 1 && sweep->attributes.activation == ACTIVATION_LINEAR &&
            !view_is_slice(&sweep->source) && !view_is_slice(&sweep->target);
@@ -21,8 +21,8 @@ static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind) {
 // Counts multiplications. Transforming a value costs about as much as `lanes` of them, and a weight half as much again.
 static bool suits_winograd(const Sweep *sweep, OpKind kind, int lanes) {
     double sources = sweep->source.shape.channels, targets = sweep->target.shape.channels, pairs = sources * targets;
-    double tiles = (double)sweep->target.shape.batch * DIVIDE_UP(sweep->height, 4) * DIVIDE_UP(sweep->width, 4);
-    double points = tiles * (sweep->attributes.stride == 1 ? 36 : 81);
+    size_t tiles = (size_t)sweep->target.shape.batch * DIVIDE_UP(sweep->height, 4) * DIVIDE_UP(sweep->width, 4);
+    double points = (double)tiles * (sweep->attributes.stride == 1 ? 36 : 81);
     double cost = points * (pairs + lanes * (sources + targets)) + 36 * pairs * 1.5 * lanes;
     // The other methods are further from the peak on weight gradients.
     return cost < (kind == OP_CONV_WEIGHT_GRADIENT ? 1.05 : 0.95) * 9 * (double)sweep->points * pairs;

@@ -59,7 +59,8 @@ static const char *fetched_before(const Tiling *tiling, const View *view, size_t
 
 Prefetcher KERNEL(winograd_prefetcher)(const Tiling *tiling, const View *view, Range tiles, size_t turns) {
     const char *at = fetched_before(tiling, view, tiles.first), *end = fetched_before(tiling, view, tiles.end);
-    if (at >= end || view->stride > 2 * view->shape.channels) // the gaps in a narrow slice would cost too much
+    bool narrow_slice = view->stride > 2 * view->shape.channels; // its gaps would cost too much
+    if (at >= end || turns == 0 || narrow_slice)
         return (Prefetcher){0};
     return (Prefetcher){at, end, whole_lines(DIVIDE_UP((size_t)(end - at), turns))};
 }
@@ -131,6 +132,7 @@ static bool pack(const Plan *base, const Workspace *work, void *packed) {
     (void)work;
     enum { RUN = 16 };
     const WinogradPlan *plan = (const WinogradPlan *)base;
+    bool strided = plan->tiling.strided;
     int depth = plan->tiling.sweep.source.shape.channels;
 #pragma omp parallel for collapse(2)
     for (size_t panel = 0; panel < plan->target_vectors; panel += PANEL)
@@ -143,9 +145,9 @@ static bool pack(const Plan *base, const Workspace *work, void *packed) {
             for (size_t vector = 0; vector < width; vector++)
                 gather_taps(&plan->tiling.sweep, base->call->parameters[CONV_WEIGHT], first, count,
                             (int)(panel + vector) * LANES, taps[vector]);
-            for (size_t i = 0; i < count * width; i++)
-                KERNEL(winograd_from_taps)
-                (plan->tiling.strided, taps[i % width][i / width], weights[0] + i, COUNT_OF(weights[0]));
+            for (size_t i = 0; i < count * width; i++) {
+                KERNEL(winograd_from_taps)(strided, taps[i % width][i / width], weights[0] + i, COUNT_OF(weights[0]));
+            }
             for (int weight = 0; weight < WEIGHTS; weight++)
                 memcpy(target + weight * range_size(group) * depth, weights[weight], count * width * sizeof(Real));
         }
@@ -188,8 +190,10 @@ static __attribute__((noinline)) void multiply_some(Product *product, size_t vec
 }
 
 static void multiply_panel(Product *product, size_t width, Prefetcher prefetchers[2]) {
-    size_t passes = DIVIDE_UP(product->rows, MOST_ROWS), fewest = product->rows / passes;
-    size_t longer = product->rows % passes;
+    size_t passes = DIVIDE_UP(product->rows, MOST_ROWS);
+    if (passes == 0)
+        return;
+    size_t fewest = product->rows / passes, longer = product->rows % passes;
     product->ahead = (const char *)(product->weights + width * product->depth);
     product->ahead_step = DIVIDE_UP(width * sizeof(Real), passes);
     for (size_t pass = 0, first = 0; pass < passes; pass++) {
