@@ -169,8 +169,9 @@ static void print_as_text(const Job *job) {
     print_score(job->request.by_agreement ? "agreement" : "mAP50", before->scores.map50, after->scores.map50);
     if (!job->request.by_agreement)
         print_score("mAP50-95", before->scores.map50_95, after->scores.map50_95);
-    printf("\ncalibrated on  %d images\n", job->result.calibration_count);
-    printf("scored on      %d images (%s)%s\n", job->request.held_out.count, split_choice_name(job->split),
+    int calibrated = job->result.calibration_count, scored = job->request.held_out.count;
+    printf("\ncalibrated on  %d image%s\n", calibrated, calibrated == 1 ? "" : "s");
+    printf("scored on      %d image%s (%s)%s\n", scored, scored == 1 ? "" : "s", split_choice_name(job->split),
            is_held_out(job) ? "" : ", which also steered the choice of layers");
     json_t *names = float_layers(after->model);
     int count = model_int8_count(after->model);
