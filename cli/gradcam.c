@@ -327,10 +327,13 @@ static bool open_inputs(Gradcam *gradcam, Parser *parser, int split, Error *erro
     for (Viewer *viewer = gradcam->viewers; viewer < gradcam->viewers + gradcam->viewer_count; viewer++) {
         viewer->job.files = job->files;
         viewer->job.options.precision = job->compute.precision;
+        const char *path = gradcam->paths[viewer - gradcam->viewers];
+        if (viewer->job.model->spreads)
+            log_note("%s: is quantised, but Grad-CAM explains what its float weights find", path);
         viewer->explainer =
             explainer_create(job->compute.device, viewer->job.model, &viewer->job.options, gradcam->layer, error);
         if (!viewer->explainer) {
-            error_prefix(error, "%s", gradcam->paths[viewer - gradcam->viewers]);
+            error_prefix(error, "%s", path);
             return false;
         }
     }

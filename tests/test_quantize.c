@@ -190,16 +190,32 @@ static void photos_without_labels_steer_by_agreement(void **state) {
                  "finds nothing");
 }
 
-static void training_drops_the_calibration(void **state) {
-    (void)state;
+static const char *with_one_int8_layer(void) {
     Model *model = spots_model();
     model_set_spreads(model, node_named(model, "colours"), (Spread[]){{0, 1, 0}, {0, 1, 0}, {0, 1, 0}});
-    const char *path = saved(model, "marked.safetensors");
+    return saved(model, "marked.safetensors");
+}
+
+static void reports_and_heat_maps_say_which_weights_ran(void **state) {
+    (void)state;
+    need_int8();
+    const char *path = with_one_int8_layer();
+    assert_contains(RUN_ESPALIER("gradcam", path, photos, "--out", scratch_path("maps")).err, "its float weights");
+    Outcome outcome = RUN_ESPALIER("report", path, "--data", data, "--out", scratch_path("page"), "--device", "cpu");
+    assert_int_equal(outcome.status, 0);
+    char *page = file_read_text(scratch_path("page/report.html"), 1 << 24, &error);
+    assert_contains(page, "is scored with 1 of its convolutions in int8");
+    free(page);
+}
+
+static void training_drops_the_calibration(void **state) {
+    (void)state;
+    const char *path = with_one_int8_layer();
     Outcome outcome = RUN_ESPALIER("finetune", path, data, "--out", scratch_path("run"), "--teacher", path, "--epochs",
                                    "1", "--batch", "4");
     assert_int_equal(outcome.status, 0);
     assert_contains(outcome.err, "quantize the result again");
-    model = model_read(scratch_path("run/best.safetensors"), &error);
+    Model *model = model_read(scratch_path("run/best.safetensors"), &error);
     assert_null(model->spreads);
     model_free(model);
 }
@@ -219,6 +235,7 @@ int main(void) {
         cmocka_unit_test(a_sound_model_runs_wholly_in_int8),
         cmocka_unit_test(a_fragile_layer_stays_float_unless_the_drop_is_allowed),
         cmocka_unit_test(photos_without_labels_steer_by_agreement),
+        cmocka_unit_test(reports_and_heat_maps_say_which_weights_ran),
         cmocka_unit_test(training_drops_the_calibration),
         cmocka_unit_test(wrong_requests_name_the_remedy),
     };

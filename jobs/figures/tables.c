@@ -39,6 +39,13 @@ void add_model_table(Board *board) {
             add_scores(page, &subject->review.evaluation.all);
     }
     fputs("</table>\n", page->stream);
+    for (const Subject *subject = board->subjects; subject < board->subjects + board->count; subject++)
+        if (board->samples && subject->model->spreads)
+            page_text(page, "p",
+                      ISOLATED
+                      " is scored with %d of its convolutions in int8. Under Detections and Grad-CAM, it runs its "
+                      "float weights.",
+                      subject->name, model_int8_count(subject->model));
 }
 
 static void add_class(Board *board, const Subject *subject, int class_index, GString *sheet) {
