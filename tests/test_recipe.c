@@ -170,8 +170,8 @@ static void the_quick_recipe_scales_with_the_data(void **state) {
     RunRequest request = {.recipe = recipe_defaults(), .weights = "any"};
     assert_true(recipe_read(&request.recipe, "cfg/quick.cfg", &error));
     assert_int_equal(request.recipe.epochs, 0);
-    assert_int_equal(run_epochs_for(&request, 200, 0.5), 18);
-    assert_int_equal(run_epochs_for(&request, 2000, 0.5), 9);
+    assert_int_equal(run_epochs_for(&request, 200, 0.5), 20);
+    assert_int_equal(run_epochs_for(&request, 2000, 0.5), 10);
 }
 
 static void a_history_survives_as_text(void **state) {
