@@ -35,7 +35,7 @@ MODULES := glib-2.0 jansson libxml-2.0 libpng libjpeg libexif libwebp libtiff-4 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
 PREPROCESS := -std=c11 -D_GNU_SOURCE -DESPALIER_VERSION='"$(VERSION)"' -I. \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(MODULES) 2>/dev/null))
-COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fopenmp -fno-math-errno -fno-trapping-math $(CFLAGS) -MMD -MP
+COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fopenmp -fno-math-errno -fno-trapping-math -fPIC -fvisibility=hidden $(CFLAGS) -MMD -MP
 LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null) -lcsv -fopenmp -lm \
 	$(addprefix -Xlinker -rpath=,$(OPENBLAS_FOLDER))
 
