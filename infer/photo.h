@@ -1,7 +1,8 @@
-// Image files made ready for a network, one at a time or by threads that read ahead.
+// Pictures made ready for a network: from memory, or from files, one at a time or by threads that read ahead.
 #pragma once
 #include "base/error.h"
 #include "data/augment.h"
+#include "data/pixels.h"
 #include "infer/letterbox.h"
 #include "nn/model.h"
 
@@ -11,10 +12,17 @@ typedef struct {
     Image original;  // upright; without pixels unless it was asked for
     uint64_t key;    // as in a Tile
     Targets targets; // borrowed; only for a detector that measures the loss
+
+    struct Resizer *resizer; // what photo_fill keeps from one frame to the next
 } Photo;
 
 // Thread-safe. After a failure there is nothing to free.
 bool photo_read(const char *path, const Model *model, int size, bool with_original, Photo *photo, Error *error);
+// Scales pixels into a photo that starts as {0} and is used again and again; `original` is left alone. Nothing is
+// allocated once pixels of that size have been seen. It uses the calling thread's OpenMP threads. The caller frees the
+// photo in the end, also after a failure.
+bool photo_fill(Photo *photo, const Pixels *pixels, const Model *model, int size, Error *error);
+
 void photo_free(Photo *photo);
 
 typedef struct {
