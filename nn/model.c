@@ -57,6 +57,8 @@ Model *model_copy(const Model *model) {
                     .values = duplicate(model->values, model->graph.value_count, sizeof(float)),
                     .class_names = copy_names(model->class_names, model->graph.heads.class_count),
                     .size = model->size,
+                    .stretch_width = model->stretch_width,
+                    .stretch_height = model->stretch_height,
                     .split = model->split ? text_copy(model->split) : NULL};
     for (int i = 0; model->spreads && i < model->graph.node_count; i++)
         if (model->spreads[i])
@@ -165,6 +167,17 @@ bool model_check_size(const Model *model, int size, Error *error) {
                                  stride, below, below + stride);
 }
 
+bool model_input_shape(const Model *model, int size, int *width, int *height) {
+    int longer = GREATER(model->stretch_width, model->stretch_height), stride = graph_largest_stride(&model->graph);
+    *width = *height = size;
+    if (!longer)
+        return false;
+    double scale = (double)size / longer / stride;
+    *width = stride * GREATER(1, (int)lround(model->stretch_width * scale));
+    *height = stride * GREATER(1, (int)lround(model->stretch_height * scale));
+    return true;
+}
+
 Summary model_summary(const Model *model, int size) {
     Summary summary = {0};
     Graph graph = graph_copy(&model->graph);
@@ -176,7 +189,9 @@ Summary model_summary(const Model *model, int size) {
             summary.channels += parameter->shape.channels;
     }
     Error ignored;
-    if (graph_resize(&graph, 1, size, size, TYPE_F32, &ignored))
+    int width, height;
+    model_input_shape(model, size, &width, &height);
+    if (graph_resize(&graph, 1, height, width, TYPE_F32, &ignored))
         for (int i = 0; i < graph.node_count; i++)
             summary.gflops += 1e-9 * node_cost(&graph, &graph.nodes[i]).flops;
     graph_free(&graph);

@@ -18,6 +18,8 @@ typedef struct {
     // NULL for a float model. Else one entry for each node of `graph`: NULL, or, for a convolution that runs in int8,
     // one Spread for each channel of its first input.
     Spread **spreads;
+    // A darknet cfg's width= and height=, to whose proportions photos are stretched. 0 where photos keep their own.
+    int stretch_width, stretch_height;
 } Model;
 
 // cfg_read, with `width` in place of the cfg's width_multiple unless it is 0.
@@ -49,10 +51,13 @@ void model_clear_node(Model *model, int index); // sets its parameters to zero
 // Fails, naming the nearest sizes that would do, unless `size` is a multiple of the largest stride.
 bool model_check_size(const Model *model, int size, Error *error);
 
+// The input's sides for a long side of `size`: a square, unless photos are stretched to fill it, which this returns.
+bool model_input_shape(const Model *model, int size, int *width, int *height);
+
 typedef struct {
     size_t parameters; // without BN's running statistics
     int channels;      // the sum of the BN widths
-    double gflops;     // one square image at the given size, two for each multiply-add
+    double gflops;     // one image of model_input_shape, two for each multiply-add
 } Summary;
 
 Summary model_summary(const Model *model, int size);

@@ -55,7 +55,8 @@ int read_repeats(Builder *builder) {
 }
 
 bool read_activation(Section *section, const char *key, Activation *activation, Error *error) {
-    static const char *const words[ACTIVATION_COUNT] = {"linear", "silu", "relu", "leaky", "hardswish", "sigmoid"};
+    static const char *const words[ACTIVATION_COUNT] = {"linear",    "silu",    "relu", "leaky",
+                                                        "hardswish", "sigmoid", "mish"};
     int choice = (int)*activation;
     bool ok = cfg_choice(section, key, words, ACTIVATION_COUNT, &choice, error);
     *activation = (Activation)choice;

@@ -46,14 +46,16 @@ typedef enum {
     // (x, dy...; [bias]) -> dx, for the sum of the 1 to 3 dy. The bias is a folded one and gets no gradient.
     OP_ACTIVATION_GRADIENT,
 
-    // (x...) -> their sum. With one input, a copy. That, OP_MAXPOOL and OP_UPSAMPLE also move u8.
+    // (x...) -> their sum: zeros with no input, and a copy with one. That, OP_MAXPOOL and OP_UPSAMPLE also move u8.
     OP_ADD,
 
-    // Along channels. The alias pass turns both into views or copies, so no back end sees them.
+    // Along channels. The alias pass turns both into views or copies, so no back end sees them. A part of a split may
+    // have no reader. With `groups`, the whole is that many runs of channels, which pruning keeps equally wide.
     OP_CONCAT,
     OP_SPLIT,
 
     // (x) -> y [, winner: u8, the row-major tap of the first maximum]. Padding never wins; `size` is at most 15.
+    // Below and to the right, the padding is `pad` + `extra_pad`.
     OP_MAXPOOL,
     // (dy, winner) -> dx
     OP_MAXPOOL_GRADIENT,
@@ -108,12 +110,14 @@ typedef enum {
     ACTIVATION_LEAKY, // slope 0.1
     ACTIVATION_HARDSWISH,
     ACTIVATION_SIGMOID,
+    ACTIVATION_MISH, // x * tanh(log(1 + exp(x)))
     ACTIVATION_COUNT
 } Activation;
 
 // A gradient node has its forward node's attributes.
 typedef struct {
-    int size, stride, pad;
+    int size, stride, pad, extra_pad;
+    int groups;
     Activation activation;
     bool precise, deformable;
     bool rows, columns, mean;

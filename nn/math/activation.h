@@ -2,6 +2,12 @@
 #include "nn/graph/kinds.h"
 #include "nn/math/real.h"
 
+// tanh(log(1 + exp(x))), from the sigmoid of x: a form that neither overflows nor cancels.
+FORMULA Real mish_gate(Real sigmoid) {
+    Real rise = sigmoid * (2.0f - sigmoid);
+    return rise / (2.0f - rise);
+}
+
 // `roughly` allows a relative error of 1.5e-4 in the sigmoid, which a result in 16 bits or fewer cannot show.
 FORMULA Real activate_as(Activation activation, Real x, bool roughly) {
     switch (activation) {
@@ -15,6 +21,8 @@ FORMULA Real activate_as(Activation activation, Real x, bool roughly) {
         return x * real_min(real_max(x + 3.0f, real_of(0)), real_of(6)) * (1.0f / 6);
     case ACTIVATION_SIGMOID:
         return real_sigmoid_as(x, roughly);
+    case ACTIVATION_MISH:
+        return x * mish_gate(real_sigmoid_as(x, roughly));
     default:
         return x;
     }
@@ -36,6 +44,10 @@ FORMULA Real activation_slope_as(Activation activation, Real x, bool roughly) {
     case ACTIVATION_SIGMOID: {
         Real gate = real_sigmoid_as(x, roughly);
         return gate * (1.0f - gate);
+    }
+    case ACTIVATION_MISH: {
+        Real sigmoid = real_sigmoid_as(x, roughly), gate = mish_gate(sigmoid);
+        return gate + x * sigmoid * (1.0f - gate * gate);
     }
     default:
         return real_of(1);

@@ -12,7 +12,13 @@ typedef struct {
     int level_count, anchor_count, class_count;    // anchors for each level
     int strides[MOST_LEVELS];                      // fine to coarse
     float anchors[MOST_LEVELS * MOST_ANCHORS * 2]; // dense [level][anchor][width, height], in input pixels
+    // How a level's logits become a box, as nn/math/detect.h spells out. Zeros are YOLOv5's way.
+    float centre_spans[MOST_LEVELS];     // darknet's scale_x_y; read it through head_centre_span
+    bool exponential_sizes[MOST_LEVELS]; // anchor * exp(logit), not anchor * (2 * sigmoid(logit))^2
 } Heads;
+
+// The cells over which a box's centre can range: centre = span * sigmoid(logit) - (span - 1) / 2.
+#define head_centre_span(heads, level) ((heads)->centre_spans[level] > 0 ? (heads)->centre_spans[level] : 2.0f)
 
 // The gains are final: already scaled for the image size, the classes and the levels.
 typedef struct {

@@ -57,7 +57,7 @@ bool shape_like_inputs(Graph *graph, const Node *node, Error *error) {
 bool shape_of_window(Graph *graph, const Node *node, Error *error) {
     const Attributes *window = &node->attributes;
     Shape shape = INPUT(graph, node, 0)->shape;
-    int margin = 2 * window->pad - window->size;
+    int margin = 2 * window->pad + window->extra_pad - window->size;
     if (shape.height + margin < 0 || shape.width + margin < 0)
         return FAIL(error, "a window of size %d does not fit in a %dx%d map", window->size, shape.width, shape.height);
     shape.height = (shape.height + margin) / window->stride + 1;

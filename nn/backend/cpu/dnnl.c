@@ -65,6 +65,7 @@ static bool add_activation(dnnl_primitive_attr_t attributes, Activation activati
         [ACTIVATION_LEAKY] = {dnnl_eltwise_relu, 0.1f, 0},
         [ACTIVATION_HARDSWISH] = {dnnl_eltwise_hardswish, 1.0f / 6, 0.5f},
         [ACTIVATION_SIGMOID] = {dnnl_eltwise_logistic, 0, 0},
+        [ACTIVATION_MISH] = {dnnl_eltwise_mish, 0, 0},
     };
     if (activation == ACTIVATION_LINEAR)
         return true;

@@ -14,6 +14,8 @@ double reference_activate(Activation activation, double x) {
         return x * fmin(fmax(x + 3, 0), 6) / 6;
     case ACTIVATION_SIGMOID:
         return logistic(x);
+    case ACTIVATION_MISH:
+        return x * tanh(log1p(exp(x)));
     default:
         return x;
     }
@@ -31,6 +33,8 @@ static double slope(Activation activation, double x) {
         return x <= -3 ? 0 : x >= 3 ? 1 : (2 * x + 3) / 6;
     case ACTIVATION_SIGMOID:
         return logistic(x) * logistic(-x);
+    case ACTIVATION_MISH:
+        return tanh(log1p(exp(x))) + x * logistic(x) / pow(cosh(log1p(exp(x))), 2);
     default:
         return 1;
     }
