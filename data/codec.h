@@ -4,6 +4,8 @@
 
 enum { IMAGE_MOST_PIXELS = 1 << 28, IMAGE_LONGEST_SIDE = 65500 };
 
+bool image_check_size(int64_t width, int64_t height, Error *error);
+
 // Uninitialised pixels. Fails past the limits above.
 bool image_create(Image *image, int width, int height, Error *error);
 
