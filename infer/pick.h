@@ -16,17 +16,16 @@ typedef enum {
     PICK_OK,
     PICK_NO_DEPTH,  // too little of the fruit was measured
     PICK_AMBIGUOUS, // the box holds several surfaces, and none is clearly the fruit
-    PICK_CUT_OFF,   // the picture's edge cuts the fruit, so its middle is unknown
 } PickStatus;
 
 // All but the status are NaN unless that is PICK_OK.
 typedef struct {
     PickStatus status;
     float position[3]; // of the middle of the fruit's near side, in metres in the camera's frame
-    float diameter;    // in metres; a round fruit's centre is half of it further along the same ray
+    float diameter;    // in metres, by the box's shorter side; a ball's centre is half of it further along the same ray
 } Pick;
 
 // Thread-safe, allocates nothing, and reads a bounded number of pixels however large the box is.
 Pick pick_locate(const DepthView *depth, const Intrinsics *camera, Box box);
 
-const char *pick_status_name(PickStatus status); // "ok", "no_depth", "ambiguous" or "cut_off"
+const char *pick_status_name(PickStatus status); // "ok", "no_depth" or "ambiguous"
