@@ -18,6 +18,8 @@ bool route_roles(char *const *names, int count, const char *trunks, const char *
 
 typedef enum { FIT_FEET, FIT_CENTRES } RouteFit;
 
+#define MOST_OBSTACLE_CONFIDENCE 0.5 // a higher one would all but switch `blocked` off
+
 typedef struct {
     RouteFit fit;
     float trunk_confidence, obstacle_confidence; // run the detector at the lesser of the two
@@ -38,7 +40,7 @@ typedef struct {
     int count;
     const Role *roles; // for each class_index that occurs
     int width, height;
-    bool timed; // false for a still photo, which stands alone
+    bool timed;  // false for a still photo, which stands alone
     double time; // seconds, from any start
 } RouteFrame;
 
@@ -78,7 +80,8 @@ typedef struct {
 // Only timed frames in rising order are smoothed, and a route is only ever given for a frame that shows one itself.
 Route route_find(const RouteOptions *options, RouteState *state, const RouteFrame *frame);
 
-// Whether detection `index` of the frame is an obstacle that blocks `corridor`. Without one (NULL), every obstacle does.
+// Whether detection `index` of the frame is an obstacle that blocks `corridor`. Without one (NULL), every obstacle
+// does.
 bool route_blocks(const RouteOptions *options, const RouteFrame *frame, int index, const Corridor *corridor);
 
 const char *route_status_name(RouteStatus status); // "ok", "blocked" or "no_route"
