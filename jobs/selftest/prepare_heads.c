@@ -7,11 +7,11 @@
 static void describe_heads(Trial *trial, const Case *entry) {
     bool deep = entry->shape.height % 64 == 0 && entry->shape.width % 64 == 0;
     Heads *heads = &trial->context.heads;
-    *heads = (Heads){deep ? 4 : 3,
-                     deep ? 2 : 3,
-                     entry->shape.channels,
-                     {8, 16, 32, 64},
-                     {6, 8, 10, 20, 21, 14, 18, 36, 37, 27, 35, 70, 68, 54, 80, 100, 150, 120}};
+    *heads = (Heads){.level_count = deep ? 4 : 3,
+                     .anchor_count = deep ? 2 : 3,
+                     .class_count = entry->shape.channels,
+                     .strides = {8, 16, 32, 64},
+                     .anchors = {6, 8, 10, 20, 21, 14, 18, 36, 37, 27, 35, 70, 68, 54, 80, 100, 150, 120}};
 }
 
 static View add_head(Trial *trial, const Case *entry, int level, double spread) {
