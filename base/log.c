@@ -8,7 +8,21 @@
 
 #define ERASE_LINE "\r\033[K"
 
+static _Thread_local void (*thread_listener)(const char *line, void *context);
+static _Thread_local void *thread_context;
+
+void log_set_listener(void (*listener)(const char *line, void *context), void *context) {
+    thread_listener = listener;
+    thread_context = context;
+}
+
 static void write_line(const char *prefix, const char *format, va_list arguments) {
+    if (thread_listener) {
+        char line[2048];
+        vsnprintf(line, sizeof line, format, arguments);
+        thread_listener(line, thread_context);
+        return;
+    }
     flockfile(stderr);
     fprintf(stderr, "%s%s", isatty(STDERR_FILENO) ? ERASE_LINE : "", prefix);
     vfprintf(stderr, format, arguments);

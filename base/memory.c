@@ -7,11 +7,22 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
+static _Thread_local void (*thread_escape)(void);
+
+void memory_set_escape(void (*escape)(void)) {
+    thread_escape = escape;
+}
+
+void out_of_memory(void) {
+    if (thread_escape)
+        thread_escape();
+    fputs("espalier: out of memory\n", stderr);
+    abort();
+}
+
 static void *obtained(void *memory) {
-    if (!memory) {
-        fputs("espalier: out of memory\n", stderr);
-        abort();
-    }
+    if (!memory)
+        out_of_memory();
     return memory;
 }
 
@@ -34,4 +45,12 @@ void *duplicate(const void *items, size_t count, size_t size) {
 // The capacity is the count rounded up to a power of two, so it need not be stored.
 void *make_room(void *items, size_t count, size_t size) {
     return count & (count - 1) ? items : obtained(reallocarray(items, count ? 2 * count : 1, size));
+}
+
+void *reusable_fit(Reusable *memory, size_t size) {
+    if (!memory->bytes || size > memory->size) {
+        free(memory->bytes);
+        *memory = (Reusable){allocate(size, 1), size};
+    }
+    return memory->bytes;
 }
