@@ -10,31 +10,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static bool check_size(int64_t width, int64_t height, Error *error) {
-    if (width < 1 || height < 1)
-        return FAIL(error, "a picture of %ld x %ld has no pixels", (long)width, (long)height);
-    if (width > IMAGE_LONGEST_SIDE || height > IMAGE_LONGEST_SIDE || width * height > IMAGE_MOST_PIXELS)
-        return FAIL(error, "%ld x %ld is over the limit of %d megapixels and %d pixels a side; cut it into tiles",
-                    (long)width, (long)height, IMAGE_MOST_PIXELS / 1000000, IMAGE_LONGEST_SIDE);
-    return true;
-}
-
-bool image_create(Image *image, int width, int height, Error *error) {
-    *image = (Image){0};
-    if (!check_size(width, height, error))
-        return false;
-    size_t size = (size_t)width * height * 3;
-    *image = (Image){width, height, malloc(size + IMAGE_SLACK)};
-    if (!image->pixels)
-        return FAIL(error, "out of memory for a picture of %d x %d", width, height);
-    memset(image->pixels + size, 0, IMAGE_SLACK);
-    return true;
-}
-
 bool decoding_set_size(Decoding *decoding, int64_t width, int64_t height, Error *error) {
     decoding->width = (int)width;
     decoding->height = (int)height;
-    return check_size(width, height, error);
+    return image_check_size(width, height, error);
 }
 
 void decoding_read_exif(Decoding *decoding, const uint8_t *bytes, size_t size) {
@@ -167,7 +146,7 @@ bool image_read(const char *path, Image *image, Error *error) {
 bool image_read_resized(const char *path, int width, int height, Resize method, Image *image, Error *error) {
     *image = (Image){0};
     Decoding decoding = {.path = path, .wanted_width = width, .wanted_height = height};
-    if (!check_size(width, height, error) || !decode(&decoding, error))
+    if (!image_check_size(width, height, error) || !decode(&decoding, error))
         return false;
     // Resizing comes before turning, which then has fewer pixels to move.
     bool exchange = turn_of(decoding.orientation).exchange, ok = true;

@@ -27,12 +27,6 @@ bool photo_read(const char *path, const Model *model, int size, bool with_origin
     return true;
 }
 
-void photo_free(Photo *photo) {
-    free(photo->scaled.pixels);
-    free(photo->original.pixels);
-    *photo = (Photo){0};
-}
-
 enum { BURST_A_THREAD = 8, BURST_BYTES = 128 << 20 };
 
 typedef struct {

@@ -18,6 +18,7 @@ typedef struct {
 
 // Thread-safe. After a failure there is nothing to free.
 bool photo_read(const char *path, const Model *model, int size, bool with_original, Photo *photo, Error *error);
+
 // Scales pixels into a photo that starts as {0} and is used again and again; `original` is left alone. Nothing is
 // allocated once pixels of that size have been seen. It uses the calling thread's OpenMP threads. The caller frees the
 // photo in the end, also after a failure.
