@@ -7,6 +7,8 @@ enum { MEMORY_SHARE = 8 }; // the pool takes about an eighth of what is free
 void engine_pool_clear(EnginePool *pool) {
     while (pool->count)
         engine_free(pool->engines[--pool->count].engine);
+    free(pool->compositions.bytes);
+    pool->compositions = (Reusable){0};
 }
 
 void engine_pool_load(EnginePool *pool, const float *values) {
@@ -78,7 +80,7 @@ Engine *engine_pool_run(EnginePool *pool, const Photo *photos, int count, int ba
         return NULL;
     kept->stale = false;
     kept->uses++;
-    Composition *compositions = NEW(Composition, batch);
+    Composition *compositions = reusable_fit(&pool->compositions, batch * sizeof *compositions);
     for (int i = 0; i < count; i++) {
         const Letterbox *letterbox = &photos[i].letterbox;
         compositions[i] = composition_of_image(photos[i].scaled, photos[i].key, letterbox->left, letterbox->top);
@@ -87,6 +89,5 @@ Engine *engine_pool_run(EnginePool *pool, const Photo *photos, int count, int ba
         compositions[i] = (Composition){.hsv_gain = {1, 1, 1}};
     bool ok = (!pool->options.most_targets || start_loss(kept->engine, photos, count, error)) &&
               engine_compose(kept->engine, compositions, error) && engine_run(kept->engine, error);
-    free(compositions);
     return ok ? kept->engine : NULL;
 }

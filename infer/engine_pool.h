@@ -1,5 +1,6 @@
 // Engines that differ only in their input's shape. Those used most are kept, within a share of the device's memory.
 #pragma once
+#include "base/memory.h"
 #include "infer/photo.h"
 #include "nn/engine.h"
 
@@ -21,6 +22,7 @@ typedef struct {
     PooledEngine engines[MOST_POOLED_ENGINES];
     int count;
     int capacity; // 0 until it is worked out from the free memory
+    Reusable compositions;
 } EnginePool;
 
 void engine_pool_clear(EnginePool *pool);

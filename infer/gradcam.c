@@ -5,6 +5,8 @@
 #include "infer/engine_pool.h"
 #include "nn/math/detect.h"
 
+#include <string.h>
+
 // Where in the heads a detection came from.
 typedef struct {
     int level;
@@ -21,11 +23,14 @@ struct Explainer {
     // Of the last look.
     Engine *engine;
     Box extent;
-    float *heads[MOST_LEVELS];
+    Reusable heads[MOST_LEVELS];
     Shape head_shapes[MOST_LEVELS];
     Detection *detections;
     Origin *origins;
     int count;
+
+    // A look makes room in these for any map of it.
+    Reusable seeds[MOST_LEVELS], values, gradients, weights, part, whole;
 };
 
 static bool is_layer(const Graph *graph, int tensor) {
@@ -94,8 +99,15 @@ void explainer_free(Explainer *explainer) {
         return;
     engine_pool_clear(&explainer->detecting);
     engine_pool_clear(&explainer->explaining);
-    for (int level = 0; level < MOST_LEVELS; level++)
-        free(explainer->heads[level]);
+    for (int level = 0; level < MOST_LEVELS; level++) {
+        free(explainer->heads[level].bytes);
+        free(explainer->seeds[level].bytes);
+    }
+    free(explainer->values.bytes);
+    free(explainer->gradients.bytes);
+    free(explainer->weights.bytes);
+    free(explainer->part.bytes);
+    free(explainer->whole.bytes);
     free(explainer->detections);
     free(explainer->origins);
     free(explainer);
@@ -125,7 +137,7 @@ static Origin find_origin(const Explainer *explainer, const Detection *detection
             for (int column = GREATER(x - REACH, 0); column <= LESSER(x + REACH, shape.width - 1); column++)
                 for (int anchor = 0; anchor < heads->anchor_count; anchor++) {
                     size_t offset = ((size_t)row * shape.width + column) * shape.channels + anchor * head_fields(heads);
-                    const float *fields = explainer->heads[level] + offset;
+                    const float *fields = (const float *)explainer->heads[level].bytes + offset;
                     Detection decoded = {.box = detect_box(heads, level, row, column, anchor, fields),
                                          .score = score_of(fields, detection->class_index)};
                     float distance = distance_between(&decoded, detection);
@@ -141,12 +153,23 @@ static Origin find_origin(const Explainer *explainer, const Detection *detection
 static bool read_heads(Explainer *explainer, Engine *engine, Error *error) {
     for (int level = 0; level < explainer->model->graph.heads.level_count; level++) {
         explainer->head_shapes[level] = engine_head_shape(engine, level);
-        free(explainer->heads[level]);
-        explainer->heads[level] = NEW(float, shape_count(explainer->head_shapes[level]));
-        if (!engine_read_head(engine, level, explainer->heads[level], error))
+        size_t size = shape_count(explainer->head_shapes[level]) * sizeof(float);
+        reusable_fit(&explainer->seeds[level], size);
+        if (!engine_read_head(engine, level, reusable_fit(&explainer->heads[level], size), error))
             return false;
     }
     return true;
+}
+
+static void make_room_for_maps(Explainer *explainer) {
+    for (int index = 0; index < explainer->explaining.options.watched_count; index++) {
+        Shape shape = engine_watched_shape(explainer->engine, index);
+        reusable_fit(&explainer->values, shape_count(shape) * sizeof(float));
+        reusable_fit(&explainer->gradients, shape_count(shape) * sizeof(float));
+        reusable_fit(&explainer->weights, shape.channels * sizeof(double));
+        reusable_fit(&explainer->part, shape_rows(shape) * sizeof(float));
+        reusable_fit(&explainer->whole, shape_rows(shape) * sizeof(float));
+    }
 }
 
 bool explainer_look(Explainer *explainer, const Photo *photo, Detections *found, Error *error) {
@@ -166,6 +189,8 @@ bool explainer_look(Explainer *explainer, const Photo *photo, Detections *found,
     *found = (Detections){explainer->detections, explainer->count};
     explainer->extent = letterbox_to_photo(letterbox, (Box){0, 0, letterbox->input_width, letterbox->input_height});
     explainer->engine = engine_pool_run(&explainer->explaining, photo, 1, 1, error);
+    if (explainer->engine)
+        make_room_for_maps(explainer);
     return explainer->engine != NULL;
 }
 
@@ -176,8 +201,9 @@ static void seed_gradients(const Explainer *explainer, const bool *chosen, float
             continue;
         Origin origin = explainer->origins[i];
         if (!seeds[origin.level])
-            seeds[origin.level] = NEW(float, shape_count(explainer->head_shapes[origin.level]));
-        const float *fields = explainer->heads[origin.level] + origin.offset;
+            seeds[origin.level] = memset(explainer->seeds[origin.level].bytes, 0,
+                                         shape_count(explainer->head_shapes[origin.level]) * sizeof(float));
+        const float *fields = (const float *)explainer->heads[origin.level].bytes + origin.offset;
         float *seed = seeds[origin.level] + origin.offset;
         int class_index = explainer->detections[i].class_index, field = BOX_FIELDS + class_index;
         float score = score_of(fields, class_index);
@@ -187,9 +213,9 @@ static void seed_gradients(const Explainer *explainer, const bool *chosen, float
 }
 
 // Each channel is weighted by its mean gradient; the weighted sum is cut off at zero.
-static void weigh_channels(Shape shape, const float *values, const float *gradients, float *map) {
+static void weigh_channels(Shape shape, const float *values, const float *gradients, double *weights, float *map) {
     size_t cells = shape_rows(shape);
-    double *weights = NEW(double, shape.channels);
+    memset(weights, 0, shape.channels * sizeof *weights);
     for (size_t cell = 0; cell < cells; cell++)
         for (int channel = 0; channel < shape.channels; channel++)
             weights[channel] += gradients[cell * shape.channels + channel];
@@ -199,7 +225,6 @@ static void weigh_channels(Shape shape, const float *values, const float *gradie
             sum += weights[channel] * values[cell * shape.channels + channel];
         map[cell] = sum > 0 ? (float)(sum / (double)cells) : 0;
     }
-    free(weights);
 }
 
 static void weigh_values(Shape shape, Method method, const float *values, const float *gradients, float *map) {
@@ -211,28 +236,25 @@ static void weigh_values(Shape shape, Method method, const float *values, const 
     }
 }
 
-static Heatmap blank_map(const Explainer *explainer, int index) {
+static Heatmap blank_map(const Explainer *explainer, int index, float *cells) {
     Shape shape = engine_watched_shape(explainer->engine, index);
     return (Heatmap){.width = shape.width,
                      .height = shape.height,
-                     .values = NEW(float, shape_rows(shape)),
+                     .values = memset(cells, 0, shape_rows(shape) * sizeof *cells),
                      .extent = explainer->extent};
 }
 
-// The caller frees the map's values, also after a failure.
 static bool map_layer(Explainer *explainer, Method method, int index, float *const *seeds, Heatmap *map, Error *error) {
     Shape shape = engine_watched_shape(explainer->engine, index);
-    float *values = NEW(float, shape_count(shape)), *gradients = NEW(float, shape_count(shape));
-    *map = blank_map(explainer, index);
+    float *values = explainer->values.bytes, *gradients = explainer->gradients.bytes;
+    *map = blank_map(explainer, index, explainer->part.bytes);
     map->layers[map->layer_count++] = explainer->model->graph.tensors[explainer->watched[index]].name;
     bool ok = engine_explain(explainer->engine, (const float *const *)seeds, error) &&
               engine_read_watched(explainer->engine, index, values, gradients, error);
     if (ok && method == METHOD_GRADCAM)
-        weigh_channels(shape, values, gradients, map->values);
+        weigh_channels(shape, values, gradients, explainer->weights.bytes, map->values);
     else if (ok)
         weigh_values(shape, method, values, gradients, map->values);
-    free(gradients);
-    free(values);
     return ok;
 }
 
@@ -245,7 +267,7 @@ static bool map_head_inputs(Explainer *explainer, Method method, float *const *s
             levels[count++] = level;
     if (count == 1)
         return map_layer(explainer, method, levels[0], seeds, map, error);
-    *map = blank_map(explainer, levels[0]);
+    *map = blank_map(explainer, levels[0], explainer->whole.bytes);
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
         float *only[MOST_LEVELS] = {0};
@@ -254,21 +276,22 @@ static bool map_head_inputs(Explainer *explainer, Method method, float *const *s
         ok = map_layer(explainer, method, levels[i], only, &part, error);
         heatmap_add_scaled(map, &part);
         map->layers[map->layer_count++] = part.layers[0];
-        free(part.values);
     }
     return ok;
 }
 
-bool explainer_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error) {
+bool explainer_lend_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error) {
     float *seeds[MOST_LEVELS] = {0};
     seed_gradients(explainer, chosen, seeds);
-    bool ok = explainer->named ? map_layer(explainer, method, 0, seeds, map, error)
-                               : map_head_inputs(explainer, method, seeds, map, error);
-    for (int level = 0; level < MOST_LEVELS; level++)
-        free(seeds[level]);
-    if (!ok) {
-        free(map->values);
+    return explainer->named ? map_layer(explainer, method, 0, seeds, map, error)
+                            : map_head_inputs(explainer, method, seeds, map, error);
+}
+
+bool explainer_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error) {
+    if (!explainer_lend_map(explainer, method, chosen, map, error)) {
         *map = (Heatmap){0};
+        return false;
     }
-    return ok;
+    map->values = duplicate(map->values, (size_t)map->width * map->height, sizeof(float));
+    return true;
 }

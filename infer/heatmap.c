@@ -14,42 +14,6 @@ static size_t cell_count(const Heatmap *map) {
     return (size_t)map->width * map->height;
 }
 
-float heatmap_peak(const Heatmap *map) {
-    float peak = 0;
-    for (size_t i = 0; i < cell_count(map); i++)
-        peak = GREATER(peak, map->values[i]);
-    return peak;
-}
-
-// The two cells of a side of `from` that lie around the centre of cell `index` on a side of `to`.
-typedef struct {
-    int low, high;
-    float share; // the high one's
-} Between;
-
-static Between between_cells(int index, int to, int from) {
-    float place = GREATER(((float)index + 0.5F) * (float)from / (float)to - 0.5F, 0);
-    int low = (int)place;
-    return (Between){low, LESSER(low + 1, from - 1), place - (float)low};
-}
-
-static float blend(const float *row, Between columns) {
-    return row[columns.low] + columns.share * (row[columns.high] - row[columns.low]);
-}
-
-void heatmap_add_scaled(Heatmap *map, const Heatmap *other) {
-    float peak = heatmap_peak(other);
-    for (int y = 0; peak > 0 && y < map->height; y++) {
-        Between rows = between_cells(y, map->height, other->height);
-        for (int x = 0; x < map->width; x++) {
-            Between columns = between_cells(x, map->width, other->width);
-            float upper = blend(other->values + rows.low * other->width, columns);
-            float lower = blend(other->values + rows.high * other->width, columns);
-            map->values[y * map->width + x] += (upper + rows.share * (lower - upper)) / peak;
-        }
-    }
-}
-
 // Sampled at the pixels' centres, or on a coarser grid for a large photo.
 HeatShare heatmap_share(const Heatmap *map, int photo_width, int photo_height, const Box *boxes, int count) {
     enum { MOST_STEPS = 1024 };

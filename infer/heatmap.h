@@ -16,6 +16,9 @@ float heatmap_peak(const Heatmap *map);
 // Adds a map of the same extent, scaled to a peak of 1 and sampled bilinearly.
 void heatmap_add_scaled(Heatmap *map, const Heatmap *other);
 
+// One value for each pixel of the photo, scaled as in a picture: the map's peak is 1.
+void heatmap_sample(const Heatmap *map, int photo_width, int photo_height, float *heat);
+
 // Shares of the photo that lie inside one or more of some boxes.
 typedef struct {
     double heat; // of the map as it is drawn, so without the padding; NaN if it has none

@@ -13,6 +13,7 @@ struct Engine {
     char *arena;
     Program *program, *explanation;
     TargetList *targets; // staged on the host
+    Reusable staging;    // for tensors that are converted to or from floats
     Engine *teacher;     // the two share its input and its heads
 };
 
@@ -167,6 +168,7 @@ void engine_free(Engine *engine) {
     engine_free(engine->teacher);
     plan_free(&engine->plan);
     free(engine->targets);
+    free(engine->staging.bytes);
     free(engine);
 }
 
@@ -249,28 +251,35 @@ static bool read_tensor(Engine *engine, int tensor, void *bytes, Error *error) {
     return engine->device->download(engine->device, bytes, view.data, view_bytes(view), error);
 }
 
+// Room for the largest tensor, so that it is allocated once. Pages that are never touched cost nothing.
+static void *staging_of(Engine *engine) {
+    size_t largest = 0;
+    for (int i = 0; i < engine->plan.graph.tensor_count; i++) {
+        const Tensor *tensor = &engine->plan.graph.tensors[i];
+        largest = GREATER(largest, shape_count(tensor->shape) * type_size(tensor->type));
+    }
+    return reusable_fit(&engine->staging, largest);
+}
+
 // The first `channels` of each row.
 static bool read_floats(Engine *engine, int tensor, int channels, float *values, Error *error) {
     View view = view_of(engine, tensor);
-    void *bytes = allocate(view_bytes(view), 1);
+    void *bytes = staging_of(engine);
     bool ok = read_tensor(engine, tensor, bytes, error);
     for (size_t row = 0; row < shape_rows(view.shape); row++)
         type_load_floats(view.type, bytes, row * view.stride, channels, values + row * channels);
-    free(bytes);
     return ok;
 }
 
 // NULL writes zeros.
 static bool write_floats(Engine *engine, int tensor, int channels, const float *values, Error *error) {
     View view = view_of(engine, tensor);
-    void *bytes = allocate(view_bytes(view), 1);
+    void *bytes = memset(staging_of(engine), 0, view_bytes(view));
     for (size_t row = 0; values && row < shape_rows(view.shape); row++)
         for (int i = 0; i < channels; i++, values++)
             if (*values != 0)
                 type_store(view.type, bytes, row * view.stride + i, *values);
-    bool ok = write_tensor(engine, tensor, bytes, error);
-    free(bytes);
-    return ok;
+    return write_tensor(engine, tensor, bytes, error);
 }
 
 bool engine_compose(Engine *engine, const Composition *compositions, Error *error) {
@@ -304,6 +313,8 @@ bool engine_run(Engine *engine, Error *error) {
 }
 
 bool engine_profile(Engine *engine, double *seconds, Error *error) {
+    if (engine->explanation)
+        staging_of(engine); // now, and not in whichever frame first has something to explain
     return (!engine->teacher || engine->device->run(engine->teacher->program, NULL, error)) &&
            engine->device->run(engine->program, seconds, error);
 }

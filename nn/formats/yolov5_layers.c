@@ -201,7 +201,7 @@ char *yolo_layers_print(const YoloLayers *network, const Heads *heads, int size)
     size_t length;
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
-        abort(); // out of memory, as in allocate()
+        out_of_memory();
     fprintf(stream, "[net]\nsize=%d\ndepth_multiple=%.9g\nwidth_multiple=%.9g\n", size, network->depth_multiple,
             network->width_multiple);
     if (strcmp(network->activation, "silu") != 0)
@@ -214,6 +214,7 @@ char *yolo_layers_print(const YoloLayers *network, const Heads *heads, int size)
         fprintf(stream, "%s%.9g,%.9g", i ? gap : "anchors=", anchor[0], anchor[1]);
     }
     fputc('\n', stream);
-    fclose(stream);
+    if (fclose(stream) != 0 || !text)
+        out_of_memory();
     return text;
 }

@@ -286,13 +286,16 @@ char *cfg_print(const Cfg *cfg) {
     char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        out_of_memory();
     for (int i = 0; i < cfg->section_count; i++) {
         const Section *section = &cfg->sections[i];
         fprintf(stream, "%s[%s]\n", i ? "\n" : "", section->kind);
         for (int j = 0; j < section->entry_count; j++)
             fprintf(stream, "%s=%s\n", section->entries[j].key, section->entries[j].value);
     }
-    fclose(stream);
+    if (fclose(stream) != 0 || !text)
+        out_of_memory();
     return text;
 }
 

@@ -5,6 +5,7 @@
 #include "nn/passes/passes.h"
 
 #include <math.h>
+#include <omp.h>
 
 // value = (byte - zero) * step
 typedef struct {
@@ -46,10 +47,9 @@ static float round_filter(float *weights, Inputs inputs, int largest_weight, flo
 }
 
 static void round_weights(const Graph *graph, const Node *conv, const Spread *spreads, int largest_weight,
-                          float *const *parameters) {
+                          float *const *parameters, float *memory) {
     Shape shape = PARAMETER(graph, conv, CONV_WEIGHT)->shape;
     size_t count = shape_count(shape) / shape.batch;
-    float *memory = NEW(float, 3 * count);
     Inputs inputs = {memory, memory + count, memory + 2 * count, count};
     for (size_t i = 0; i < count; i++) {
         int channel = (int)(i % shape.channels);
@@ -61,7 +61,6 @@ static void round_weights(const Graph *graph, const Node *conv, const Spread *sp
     for (int filter = 0; filter < shape.batch; filter++)
         parameters[CONV_SCALES][SCALES_GAIN * shape.batch + filter] = round_filter(
             parameters[CONV_WEIGHT] + filter * count, inputs, largest_weight, &parameters[CONV_BIAS][filter]);
-    free(memory);
 }
 
 static void set_scales(const Graph *graph, const Node *node, Spread *const *spreads, float *scales) {
@@ -76,7 +75,18 @@ static void set_scales(const Graph *graph, const Node *node, Spread *const *spre
     }
 }
 
+static size_t largest_filter(const Graph *graph) {
+    size_t largest = 0;
+    for (int i = 0; i < graph->parameter_count; i++) {
+        Shape shape = graph->parameters[i].shape;
+        largest = GREATER(largest, (size_t)shape.height * shape.width * shape.channels);
+    }
+    return largest;
+}
+
 void quantize_values(const Graph *graph, Spread *const *spreads, int largest_weight, float *values) {
+    size_t share = 3 * largest_filter(graph);
+    float *memory = NEW(float, share *omp_get_max_threads());
 #pragma omp parallel for schedule(dynamic)
     for (int index = 0; index < graph->node_count; index++) {
         const Node *node = &graph->nodes[index];
@@ -87,6 +97,8 @@ void quantize_values(const Graph *graph, Spread *const *spreads, int largest_wei
             parameters[i] = values + PARAMETER(graph, node, i)->offset;
         set_scales(graph, node, spreads, parameters[CONV_SCALES]);
         if (node->kind == OP_CONV)
-            round_weights(graph, node, spreads[node->inputs[0]], largest_weight, parameters);
+            round_weights(graph, node, spreads[node->inputs[0]], largest_weight, parameters,
+                          memory + share * omp_get_thread_num());
     }
+    free(memory);
 }

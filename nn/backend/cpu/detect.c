@@ -160,7 +160,7 @@ static void run(const Call *call, const Workspace *work) {
     const Context *context = work->context;
     size_t most = most_candidates(call, context);
     int most_detections = context->detect.most_detections;
-#pragma omp parallel for schedule(dynamic)
+#pragma omp parallel for schedule(static, 1)
     for (int image = 0; image < call->inputs[0].shape.batch; image++) {
         Key *keys = (Key *)((char *)work->scratch + thread_scratch(call, context) * omp_get_thread_num());
         Block *blocks = (Block *)(keys + 2 * most);

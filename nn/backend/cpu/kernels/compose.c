@@ -157,7 +157,7 @@ static void copy_row(const Scene *scene, int row, int width, uint8_t *target) {
 
 void KERNEL(compose)(const Composition *compositions, View pixels) {
     int height = pixels.shape.height, width = pixels.shape.width;
-#pragma omp parallel for schedule(dynamic, 32)
+#pragma omp parallel for schedule(static, 32)
     for (int line = 0; line < pixels.shape.batch * height; line++) {
         const Composition *composition = &compositions[line / height];
         uint8_t *target = (uint8_t *)pixels.data + 3 * (size_t)line * width;
