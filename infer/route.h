@@ -5,15 +5,15 @@
 #include "base/image.h"
 #include "base/intrinsics.h"
 
-typedef enum { ROLE_NONE, ROLE_TRUNK, ROLE_OBSTACLE } Role;
+typedef enum { ROLE_NONE, ROLE_TRUNK, ROLE_OBSTACLE } RouteRole;
 
 // Without regard to ASCII case. `trunks` and `obstacles` are lists of names with commas between, or NULL. `trunks`
 // replaces "trunk"; `obstacles` adds to "person" and "obstacle". A class that is both is an obstacle.
-Role route_role(const char *name, const char *trunks, const char *obstacles);
+RouteRole route_role(const char *name, const char *trunks, const char *obstacles);
 
 // Fills a role for each of a model's classes. Fails if a listed name is not among them, if none is a trunk, or if none
 // is an obstacle and the caller has not accepted that with `blind`.
-bool route_roles(char *const *names, int count, const char *trunks, const char *obstacles, bool blind, Role *roles,
+bool route_roles(char *const *names, int count, const char *trunks, const char *obstacles, bool blind, RouteRole *roles,
                  Error *error);
 
 typedef enum { FIT_FEET, FIT_CENTRES } RouteFit;
@@ -38,7 +38,7 @@ RouteOptions route_defaults(void);
 typedef struct {
     const Detection *detections;
     int count;
-    const Role *roles; // for each class_index that occurs
+    const RouteRole *roles; // for each class_index that occurs
     int width, height;
     bool timed;  // false for a still photo, which stands alone
     double time; // seconds, from any start

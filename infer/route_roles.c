@@ -28,7 +28,7 @@ static bool is_listed(const char *text, const char *list) {
     return false;
 }
 
-Role route_role(const char *name, const char *trunks, const char *obstacles) {
+RouteRole route_role(const char *name, const char *trunks, const char *obstacles) {
     if (is_listed(name, "person,obstacle") || is_listed(name, obstacles))
         return ROLE_OBSTACLE;
     return is_listed(name, trunks ? trunks : "trunk") ? ROLE_TRUNK : ROLE_NONE;
@@ -46,7 +46,7 @@ static bool check_listed(char *const *names, int count, const char *list, Error 
     return true;
 }
 
-bool route_roles(char *const *names, int count, const char *trunks, const char *obstacles, bool blind, Role *roles,
+bool route_roles(char *const *names, int count, const char *trunks, const char *obstacles, bool blind, RouteRole *roles,
                  Error *error) {
     if (!check_listed(names, count, trunks, error) || !check_listed(names, count, obstacles, error))
         return false;

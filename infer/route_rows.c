@@ -8,7 +8,7 @@
 enum { MOST_LINES = 6, MOST_CANDIDATES = 12, LEAST_TRUNKS = 5 };
 
 #define DEGREE ((float)M_PI / 180)
-#define USUAL_SIZE 0.4F // as a Standing's size: within a factor of 1.5
+#define USUAL_SIZE 0.3F // as a Standing's size: within a factor of 1.35
 
 // x = start + slope * y
 typedef struct {
@@ -23,8 +23,9 @@ typedef struct {
     uint64_t members;
     float score, error;
     int trunks[2], usual[2]; // in each of the corridor's rows, and those of them that have the usual size
+    int facing[2];           // trunks of the other row at distances at which this one is in the picture
     int next;                // in the next rows
-    int strays;              // near the corridor or above the horizon, and in no row
+    float strays;            // in no row; those far from the corridor count half
     int inside, midway;      // strays of the usual size in the corridor, and those of them on its middle line
 } Candidate;
 
@@ -77,14 +78,22 @@ static void find_lines(const Feet *feet, Line *lines) {
 }
 
 static void count_stray(Candidate *candidate, const Standing *standing) {
-    if (standing->row == 0 || standing->row == 1)
-        candidate->strays++;
     float from_middle = fabsf(standing->place - 0.5F);
+    candidate->strays += from_middle < 1 ? 1 : 0.5F;
     if (standing->down > 0 && from_middle < 0.38F && fabsf(standing->size) < USUAL_SIZE) {
         candidate->inside++;
         candidate->midway += from_middle < 0.06F;
-        candidate->score -= 0.5F;
+        candidate->score -= 1;
     }
+}
+
+// The logarithm of how much likelier the foot is as a trunk of its row than as a stray.
+static float evidence(const Corridor *corridor, const Standing *standing) {
+    const float size_error = 0.15F, odd_sizes = 0.03F, odds = 1.5F;
+    float tolerance = sqrtf(standing->variance) / ((corridor->right - corridor->left) * standing->down);
+    float on_row = expf(-standing->miss * standing->miss / (2 * standing->variance)) / tolerance;
+    float sized = odd_sizes + expf(-standing->size * standing->size / (2 * size_error * size_error));
+    return log1pf(odds * on_row * sized);
 }
 
 static Candidate judge(const Feet *feet, Corridor corridor) {
@@ -93,21 +102,19 @@ static Candidate judge(const Feet *feet, Corridor corridor) {
     Candidate candidate = {.corridor = corridor};
     for (int i = 0; i < feet->count; i++) {
         const Standing *standing = &standings[i];
-        if (standing->weight == 0) {
+        float size = fabsf(standing->size);
+        if (standing->weight > 0)
+            candidate.score += evidence(&corridor, standing);
+        if (standing->weight < 0.2F || size > 2 * USUAL_SIZE) {
             count_stray(&candidate, standing);
-            continue;
-        }
-        // Where a row's tolerance is as wide as the corridor, standing on it proves nothing.
-        float chance = 4 * sqrtf(standing->variance) / ((corridor.right - corridor.left) * standing->down);
-        float likeness = fmaxf(0.25F, 1 - standing->size * standing->size / (4 * USUAL_SIZE * USUAL_SIZE));
-        bool usual = fabsf(standing->size) < USUAL_SIZE, beside = stands_beside_corridor(standing);
-        candidate.score += standing->weight * likeness * fmaxf(0, 1 - chance) * (beside ? 1 : 0.6F);
-        if (beside) {
+        } else if (stands_beside_corridor(standing)) {
             candidate.members |= UINT64_C(1) << i;
             candidate.trunks[standing->row]++;
-            candidate.usual[standing->row] += usual;
+            candidate.usual[standing->row] += size < USUAL_SIZE;
+            float opposite = corridor.x + (standing->row ? corridor.left : corridor.right) * standing->down;
+            candidate.facing[!standing->row] += fabsf(opposite - feet->lens.cx) < feet->lens.cx;
         } else {
-            candidate.next += usual;
+            candidate.next += size < USUAL_SIZE;
         }
     }
     return candidate;
@@ -144,7 +151,8 @@ static void keep_candidate(Candidate *candidates, const Candidate *candidate) {
         *rival = *candidate;
 }
 
-static void try_partners(const Feet *feet, const Line *line, Candidate *candidates) {
+// `aside` is the best of the corridors that the camera is not in.
+static void try_partners(const Feet *feet, const Line *line, Candidate *candidates, Candidate *aside) {
     for (int near = 0; near < feet->count; near++)
         for (int far = near + 1; far < feet->count && !(line->members >> near & 1); far++) {
             Line other;
@@ -153,10 +161,13 @@ static void try_partners(const Feet *feet, const Line *line, Candidate *candidat
             float y = (other.start - line->start) / (line->slope - other.slope);
             Corridor corridor = {line->start + line->slope * y, y, fminf(line->slope, other.slope),
                                  fmaxf(line->slope, other.slope)};
-            if (y < fminf(line->top, other.top) && holds_camera(&feet->lens, &corridor)) {
-                Candidate candidate = judge(feet, corridor);
+            if (y >= fminf(line->top, other.top))
+                continue;
+            Candidate candidate = judge(feet, corridor);
+            if (holds_camera(&feet->lens, &corridor))
                 keep_candidate(candidates, &candidate);
-            }
+            else if (candidate.score > aside->score)
+                *aside = candidate;
         }
 }
 
@@ -169,9 +180,12 @@ static Candidate refine(const Feet *feet, Corridor corridor) {
     return candidate;
 }
 
-// Any two points make a line, so two trunks are a row only if their sizes agree with it.
+// Any two points make a line, so two trunks are a row only if their sizes agree with it, and there is
+// not room in the picture for many more.
 static bool has_row(const Candidate *candidate, int side) {
-    return candidate->usual[side] >= 2 || (candidate->usual[side] == 1 && candidate->trunks[side] >= 3);
+    if (candidate->trunks[side] > 2)
+        return candidate->usual[side] > 0;
+    return candidate->usual[side] == 2 && candidate->facing[side] <= 4 + candidate->next;
 }
 
 static const char *doubt(const Lens *lens, const Candidate *candidate) {
@@ -179,7 +193,7 @@ static const char *doubt(const Lens *lens, const Candidate *candidate) {
     float off_centre = fabsf(place_of_camera(lens, &candidate->corridor) - 0.5F);
     if (!has_row(candidate, 0) || !has_row(candidate, 1) || trunks + candidate->next / 2 < LEAST_TRUNKS)
         return "too few trunks in one of the rows";
-    if (usual + candidate->next / 2 < candidate->strays + 2)
+    if ((float)(usual + candidate->next) < 1.5F * candidate->strays + 2)
         return "the trunks do not line up";
     // Where a row has a gap, the row beyond it would make a corridor of two lanes, with trees along its middle.
     if ((candidate->inside >= 3 && 4 * candidate->inside > trunks) || (candidate->midway && off_centre > 0.16F))
@@ -191,11 +205,13 @@ static const char *doubt(const Lens *lens, const Candidate *candidate) {
     return NULL;
 }
 
+static bool turns_from(const Lens *lens, const Candidate *best, const Candidate *other) {
+    return fabsf(best->corridor.x - other->corridor.x) > 3 * DEGREE * lens->fx;
+}
+
 static bool contradicts(const Lens *lens, const Candidate *best, const Candidate *other) {
-    const Corridor *a = &best->corridor, *b = &other->corridor;
-    bool differs =
-        fabsf(a->x - b->x) > 3 * DEGREE * lens->fx || fabsf(place_of_camera(lens, a) - place_of_camera(lens, b)) > 0.1F;
-    return other->score > 0.9F * best->score && differs;
+    float shift = fabsf(place_of_camera(lens, &best->corridor) - place_of_camera(lens, &other->corridor));
+    return other->score > best->score - 1 && (turns_from(lens, best, other) || shift > 0.1F);
 }
 
 const char *rows_find(const Feet *feet, Rows *rows) {
@@ -203,10 +219,10 @@ const char *rows_find(const Feet *feet, Rows *rows) {
         return "too few trunks";
     Line lines[MOST_LINES] = {0};
     find_lines(feet, lines);
-    Candidate candidates[MOST_CANDIDATES] = {0}, *best = candidates;
+    Candidate candidates[MOST_CANDIDATES] = {0}, *best = candidates, aside = {0};
     for (int i = 0; i < MOST_LINES; i++)
         if (lines[i].members)
-            try_partners(feet, &lines[i], candidates);
+            try_partners(feet, &lines[i], candidates, &aside);
     for (int i = 0; i < MOST_CANDIDATES; i++) {
         if (candidates[i].score > 0)
             candidates[i] = refine(feet, candidates[i].corridor);
@@ -214,6 +230,9 @@ const char *rows_find(const Feet *feet, Rows *rows) {
             best = &candidates[i];
     }
     if (best->score <= 0)
+        return "no row on one of the sides";
+    // Where all rows are on one side, their diagonals pass for a corridor, but explain less than the rows themselves.
+    if (aside.score > best->score && turns_from(&feet->lens, best, &aside))
         return "no row on one of the sides";
     const char *reason = doubt(&feet->lens, best);
     for (int i = 0; !reason && i < MOST_CANDIDATES; i++)
