@@ -77,3 +77,18 @@ static bool spell_latex(GString *result, const char *place) {
 char *escape_latex(const char *text) {
     return respell(text, spell_latex);
 }
+
+static bool spell_python(GString *result, const char *place) {
+    gunichar character = g_utf8_get_char(place);
+    if (character == '\\' || character == '\'')
+        g_string_append_printf(result, "\\%c", *place);
+    else if (g_unichar_iscntrl(character))
+        g_string_append_printf(result, "\\x%02x", character);
+    else
+        return false;
+    return true;
+}
+
+char *escape_python(const char *text) {
+    return respell(text, spell_python);
+}

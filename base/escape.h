@@ -1,4 +1,5 @@
-// Users' text as one cell of a table, where it must stay text. The caller frees the results.
+// Users' text as one cell of a table, or one string of a program, where it must stay text. The caller frees the
+// results.
 #pragma once
 
 char *escape_csv(const char *text);
@@ -7,3 +8,4 @@ char *escape_csv(const char *text);
 char *escape_plain(const char *text);
 char *escape_markdown(const char *text);
 char *escape_latex(const char *text);
+char *escape_python(const char *text); // to stand between single quotes

@@ -1,4 +1,4 @@
-#include "nn/ops/op.h"
+#include "nn/ops/exporter.h"
 #include "nn/passes/differentiate.h"
 
 static void gradient(Backward *backward, int index) {
@@ -16,5 +16,16 @@ static float constant(const Graph *graph, const Node *node, const float *values,
     return sum;
 }
 
-const Op op_add = {
-    .name = "add", .shape = shape_like_inputs, .gradient = gradient, .channels = CHANNELS_SHARED, .constant = constant};
+static Value write_onnx(Exporter *exporter, const Node *node) {
+    Value sum = exported_input(exporter, node, 0);
+    for (int i = 1; i < node->input_count; i++)
+        sum = emit_binary(exporter, "Add", sum, exported_input(exporter, node, i));
+    return sum;
+}
+
+const Op op_add = {.name = "add",
+                   .shape = shape_like_inputs,
+                   .gradient = gradient,
+                   .channels = CHANNELS_SHARED,
+                   .constant = constant,
+                   .write_onnx = write_onnx};

@@ -1,4 +1,4 @@
-#include "nn/ops/op.h"
+#include "nn/ops/exporter.h"
 #include "nn/passes/differentiate.h"
 
 #include <math.h>
@@ -33,5 +33,18 @@ static float constant(const Graph *graph, const Node *node, const float *values,
            own[NORM_BETA];
 }
 
-const Op op_batchnorm = {
-    .name = "batchnorm", .shape = shape, .gradient = gradient, .channels = CHANNELS_SHARED, .constant = constant};
+// For one that no convolution can absorb. ONNX takes the parameters in our order.
+static Value write_onnx(Exporter *exporter, const Node *node) {
+    Operator norm = {
+        "BatchNormalization", {exported_input(exporter, node, 0)}, {WITH_REAL("epsilon", node->attributes.epsilon)}};
+    for (int i = 0; i < node->parameter_count; i++)
+        norm.inputs[i + 1] = emit_parameter(exporter, node, i);
+    return emit(exporter, norm);
+}
+
+const Op op_batchnorm = {.name = "batchnorm",
+                         .shape = shape,
+                         .gradient = gradient,
+                         .channels = CHANNELS_SHARED,
+                         .constant = constant,
+                         .write_onnx = write_onnx};

@@ -1,5 +1,5 @@
 // Concat and split, each the gradient of the other.
-#include "nn/ops/op.h"
+#include "nn/ops/exporter.h"
 #include "nn/passes/differentiate.h"
 
 static bool concat_shape(Graph *graph, const Node *node, Error *error) {
@@ -43,6 +43,31 @@ static void split_gradient(Backward *backward, int index) {
     backward_append(backward, node, OP_CONCAT, parts, node.output_count, node.inputs[0]);
 }
 
-const Op op_concat = {
-    .name = "concat", .shape = concat_shape, .gradient = concat_gradient, .channels = CHANNELS_JOINED};
-const Op op_split = {.name = "split", .shape = split_shape, .gradient = split_gradient, .channels = CHANNELS_PARTED};
+static Value write_concat(Exporter *exporter, const Node *node) {
+    Value parts[MOST_OPERANDS];
+    for (int i = 0; i < node->input_count; i++)
+        parts[i] = exported_input(exporter, node, i);
+    return emit_concat(exporter, parts, node->input_count, 1);
+}
+
+static Value write_split(Exporter *exporter, const Node *node) {
+    Numbers widths = {.count = node->output_count};
+    Value parts[MOST_OPERANDS];
+    for (int i = 0; i < node->output_count; i++)
+        widths.items[i] = OUTPUT(exporter->graph, node, i)->shape.channels;
+    emit_split(exporter, exported_input(exporter, node, 0), 1, widths, parts);
+    for (int i = 1; i < node->output_count; i++)
+        exporter->tensors[node->outputs[i]] = parts[i];
+    return parts[0];
+}
+
+const Op op_concat = {.name = "concat",
+                      .shape = concat_shape,
+                      .gradient = concat_gradient,
+                      .channels = CHANNELS_JOINED,
+                      .write_onnx = write_concat};
+const Op op_split = {.name = "split",
+                     .shape = split_shape,
+                     .gradient = split_gradient,
+                     .channels = CHANNELS_PARTED,
+                     .write_onnx = write_split};

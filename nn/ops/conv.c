@@ -1,4 +1,4 @@
-#include "nn/ops/op.h"
+#include "nn/ops/exporter.h"
 #include "nn/passes/differentiate.h"
 
 static bool shape(Graph *graph, const Node *node, Error *error) {
@@ -40,7 +40,21 @@ static float depthwise_constant(const Graph *graph, const Node *node, const floa
     return sum;
 }
 
-const Op op_conv = {.name = "conv", .shape = shape, .gradient = gradient, .channels = CHANNELS_STARTED, .flops = flops};
+static Value write_onnx(Exporter *exporter, const Node *node) {
+    Operator conv = window_operator(exporter, node, "Conv");
+    int groups = node->kind == OP_DEPTHWISE ? INPUT(exporter->graph, node, 0)->shape.channels : 1;
+    conv.settings[MOST_SETTINGS - 1] = WITH_INTEGER("group", groups);
+    for (int i = 0; i < node->parameter_count; i++)
+        conv.inputs[i + 1] = emit_parameter(exporter, node, i);
+    return emit(exporter, conv);
+}
+
+const Op op_conv = {.name = "conv",
+                    .shape = shape,
+                    .gradient = gradient,
+                    .channels = CHANNELS_STARTED,
+                    .flops = flops,
+                    .write_onnx = write_onnx};
 const Op op_conv_input_gradient = {.name = "conv input gradient", .flops = flops};
 const Op op_conv_weight_gradient = {.name = "conv weight gradient", .flops = flops};
 
@@ -49,6 +63,7 @@ const Op op_depthwise = {.name = "depthwise",
                          .gradient = gradient,
                          .channels = CHANNELS_SHARED,
                          .constant = depthwise_constant,
-                         .flops = flops};
+                         .flops = flops,
+                         .write_onnx = write_onnx};
 const Op op_depthwise_input_gradient = {.name = "depthwise input gradient", .flops = flops};
 const Op op_depthwise_weight_gradient = {.name = "depthwise weight gradient", .flops = flops};

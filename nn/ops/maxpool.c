@@ -1,4 +1,4 @@
-#include "nn/ops/op.h"
+#include "nn/ops/exporter.h"
 #include "nn/passes/differentiate.h"
 
 static void gradient(Backward *backward, int index) {
@@ -12,8 +12,13 @@ static void gradient(Backward *backward, int index) {
     backward_append(backward, node, OP_MAXPOOL_GRADIENT, (int[]){dy, winner}, 2, node.inputs[0]);
 }
 
+static Value write_onnx(Exporter *exporter, const Node *node) {
+    return emit(exporter, window_operator(exporter, node, "MaxPool"));
+}
+
 const Op op_maxpool = {.name = "maxpool",
                        .shape = shape_of_window,
                        .gradient = gradient,
                        .channels = CHANNELS_SHARED,
-                       .constant = constant_unchanged};
+                       .constant = constant_unchanged,
+                       .write_onnx = write_onnx};

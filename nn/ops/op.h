@@ -12,6 +12,7 @@ typedef enum {
 } ChannelRule;
 
 typedef struct Backward Backward;
+typedef struct Exporter Exporter;
 
 // Kinds that only passes create have just a name, and perhaps a cost.
 typedef struct {
@@ -25,6 +26,8 @@ typedef struct {
     float (*constant)(const Graph *graph, const Node *node, const float *values, int channel, const float *inputs);
     // NULL counts no arithmetic.
     double (*flops)(const Graph *graph, const Node *node);
+    // Writes the ONNX operators that compute it, and returns its first output. See exporter.h.
+    const char *(*write_onnx)(Exporter *exporter, const Node *node);
 } Op;
 
 const Op *op_of(OpKind kind);

@@ -1,6 +1,6 @@
 // Reducing a map to a summary and broadcasting one over a map, each the gradient of the other.
 #include "nn/math/summary.h"
-#include "nn/ops/op.h"
+#include "nn/ops/exporter.h"
 #include "nn/passes/differentiate.h"
 
 static bool reduce_shape(Graph *graph, const Node *node, Error *error) {
@@ -39,14 +39,48 @@ static float product(const Graph *graph, const Node *node, const float *values, 
     return inputs[0] * inputs[1];
 }
 
+static Value write_turned(Exporter *exporter, Value x) {
+    return emit_transpose(exporter, x, NUMBERS(0, 1, 3, 2));
+}
+
+static Value write_reduce(Exporter *exporter, const Node *node) {
+    Attributes summary = node->attributes;
+    Shape map = INPUT(exporter->graph, node, 0)->shape;
+    Value x = exported_input(exporter, node, 0), parts[2];
+    if (!summary.rows && !summary.columns)
+        return emit_unary(exporter, "GlobalAveragePool", x);
+    int count = 0;
+    if (summary.rows)
+        parts[count++] = write_turned(exporter, emit(exporter, (Operator){"ReduceMean", {x}, {WITH_LIST("axes", 3)}}));
+    if (summary.columns)
+        parts[count++] = emit(exporter, (Operator){"ReduceMean", {x}, {WITH_LIST("axes", 2)}});
+    return count == 2 ? emit_concat(exporter, parts, 2, 3)
+                      : emit_pad(exporter, parts[0], 0, summary.rows ? 0 : map.height, 0, summary.rows ? map.width : 0);
+}
+
+static Value write_broadcast(Exporter *exporter, const Node *node) {
+    Attributes summary = node->attributes;
+    Shape map = INPUT(exporter->graph, node, 1)->shape;
+    Value strip = exported_input(exporter, node, 0), gate = strip;
+    if (summary.rows)
+        gate = write_turned(exporter, emit_slice(exporter, strip, 3, 0, map.height, 1));
+    if (summary.columns) {
+        Value columns = emit_slice(exporter, strip, 3, map.height, map.height + map.width, 1);
+        gate = summary.rows ? emit_binary(exporter, "Add", gate, columns) : columns;
+    }
+    return emit_binary(exporter, "Mul", exported_input(exporter, node, 1), gate);
+}
+
 const Op op_reduce = {.name = "reduce",
                       .shape = reduce_shape,
                       .gradient = reduce_gradient,
                       .channels = CHANNELS_SHARED,
-                      .constant = constant_unchanged}; // a model's reductions are means
+                      .constant = constant_unchanged,
+                      .write_onnx = write_reduce}; // a model's reductions are means
 
 const Op op_broadcast = {.name = "broadcast",
                          .shape = broadcast_shape,
                          .gradient = broadcast_gradient,
                          .channels = CHANNELS_SHARED,
-                         .constant = product};
+                         .constant = product,
+                         .write_onnx = write_broadcast};

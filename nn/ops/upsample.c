@@ -1,4 +1,4 @@
-#include "nn/ops/op.h"
+#include "nn/ops/exporter.h"
 #include "nn/passes/differentiate.h"
 
 static bool shape(Graph *graph, const Node *node, Error *error) {
@@ -16,8 +16,20 @@ static void gradient(Backward *backward, int index) {
         backward_append(backward, node, OP_UPSAMPLE_GRADIENT, &dy, 1, node.inputs[0]);
 }
 
+// Resize needs a region of interest, though it is empty.
+static Value write_onnx(Exporter *exporter, const Node *node) {
+    const float factor = (float)node->attributes.stride, factors[] = {1, 1, factor, factor};
+    Value region = exporter->add_constant(exporter, NULL, ELEMENT_F32, NUMBERS(0), factors);
+    Value scales = exporter->add_constant(exporter, NULL, ELEMENT_F32, NUMBERS(4), factors);
+    return emit(exporter, (Operator){"Resize",
+                                     {exported_input(exporter, node, 0), region, scales},
+                                     {WITH_WORD("mode", "nearest"), WITH_WORD("nearest_mode", "floor"),
+                                      WITH_WORD("coordinate_transformation_mode", "asymmetric")}});
+}
+
 const Op op_upsample = {.name = "upsample",
                         .shape = shape,
                         .gradient = gradient,
                         .channels = CHANNELS_SHARED,
-                        .constant = constant_unchanged};
+                        .constant = constant_unchanged,
+                        .write_onnx = write_onnx};
