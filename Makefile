@@ -41,11 +41,12 @@ LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null
 
 include nn/backend/cpu/cpu.mk
 include nn/backend/cuda/cuda.mk
+include nn/formats/onnx/onnx.mk
 include tests/cuda/shim.mk
 
 SOURCES := $(wildcard base/*.c data/*.c data/*/*.c nn/*.c nn/graph/*.c nn/ops/*.c nn/blocks/*.c nn/passes/*.c \
 	nn/formats/*.c nn/backend/*.c nn/backend/reference/*.c infer/*.c prune/*.c train/*.c jobs/*.c jobs/*/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(CPU_OBJECTS)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(CPU_OBJECTS) $(ONNX_OBJECTS)
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/test_*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 PROGRAM_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))

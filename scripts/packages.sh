@@ -32,6 +32,8 @@ build libyaml-dev             module  yaml-0.1
 build libzip-dev              module  libzip
 build libcsv-dev              header  csv.h
 build zlib1g-dev              module  zlib
+build libprotobuf-c-dev       module  libprotobuf-c
+build protobuf-c-compiler     program protoc-c
 build libpango1.0-dev         module  pangocairo
 build fonts-dejavu-core       font
 fonts fonts-wqy-microhei      font    :lang=zh-cn
