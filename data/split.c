@@ -91,7 +91,7 @@ static int compare_probe(const json_t *recorded, const Sample *sample) {
     return same ? 1 : -1;
 }
 
-static char *write_record(const Dataset *dataset, uint64_t seed) {
+static char *write_record(const Dataset *dataset, json_t *seed) {
     json_t *lists[] = {json_array(), json_array()}, *probes = json_object();
     for (int i = 0; i < dataset->sample_count; i++)
         if (dataset->samples[i].split <= SPLIT_VALIDATION) {
@@ -101,11 +101,22 @@ static char *write_record(const Dataset *dataset, uint64_t seed) {
                 json_object_set_new(probes, name, describe_probe(&dataset->samples[i]));
             free(name);
         }
-    json_t *record = json_pack("{sIsososo}", "seed", (json_int_t)seed, split_name(SPLIT_TRAIN), lists[0],
+    json_t *record = json_pack("{so*sososo}", "seed", seed, split_name(SPLIT_TRAIN), lists[0],
                                split_name(SPLIT_VALIDATION), lists[1], "probes", probes);
     char *text = json_dumps(record, JSON_INDENT(1));
     json_decref(record);
     return text;
+}
+
+char *split_record(const Dataset *dataset) {
+    return write_record(dataset, NULL);
+}
+
+bool split_was_dealt(const char *record) {
+    json_t *parsed = record ? json_loads(record, 0, NULL) : NULL;
+    bool dealt = json_object_get(parsed, "seed") != NULL;
+    json_decref(parsed);
+    return dealt;
 }
 
 bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error) {
@@ -123,7 +134,7 @@ bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error
         log_note("%s: its %d images are split in %d groups, to keep tiles, frames and copies together", dataset->root,
                  pool.count, groups);
     if (ok)
-        *record = write_record(dataset, seed);
+        *record = write_record(dataset, json_integer((json_int_t)seed));
     free(pool.indices);
     return ok;
 }
@@ -181,7 +192,7 @@ static char *name_in_record(const Sample *sample, Starts starts) {
     return result;
 }
 
-static bool restore_from(Dataset *dataset, const json_t *record, Starts starts) {
+static bool restore_from(Dataset *dataset, const json_t *record, Starts starts, bool *any_trained) {
     Table splits = {0};
     int recorded = index_record(record, &splits), agreement = 0, matched[2] = {0},
         *found = NEW(int, dataset->sample_count);
@@ -193,6 +204,7 @@ static bool restore_from(Dataset *dataset, const json_t *record, Starts starts) 
         agreement += compare_probe(json_object_get(json_object_get(record, "probes"), name), &dataset->samples[i]);
         free(name);
     }
+    *any_trained = matched[SPLIT_TRAIN] > 0;
     // Sets are weeded and added to. Images that are new to the record go to training, so scores stay comparable.
     bool same = matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] &&
                 (agreement > 0 || (agreement == 0 && 10L * (matched[0] + matched[1]) >= 9L * recorded));
@@ -212,10 +224,10 @@ bool split_restore(Dataset *dataset, const char *record) {
     if (!record || is_complete(dataset))
         return false;
     json_t *parsed = json_loads(record, 0, NULL);
-    bool same = restore_from(dataset, parsed, (Starts){"", ""});
+    bool any_trained, same = restore_from(dataset, parsed, (Starts){"", ""}, &any_trained);
     Starts starts = same ? (Starts){0} : find_starts(dataset, json_object_get(parsed, "probes"));
-    same = same || (starts.present && restore_from(dataset, parsed, starts));
-    if (!same && starts.present)
+    same = same || (starts.present && restore_from(dataset, parsed, starts, &any_trained));
+    if (!same && starts.present && any_trained)
         log_warning("%s: holds images of the model's own run, but too few to restore its split; scores may be too high",
                     dataset->root);
     free(starts.present);
@@ -291,7 +303,7 @@ void split_leave_out_trained(Dataset *dataset, const char *record, char **merged
         dataset->samples[found[i]].split = SPLIT_TRAIN;
     }
     if (count && merged)
-        *merged = write_record(dataset, (uint64_t)json_integer_value(json_object_get(parsed, "seed")));
+        *merged = write_record(dataset, json_incref(json_object_get(parsed, "seed")));
     for (int i = 0; i < count; i++)
         dataset->samples[found[i]].split = SPLIT_NONE;
     if (count)

@@ -19,6 +19,10 @@ bool dataset_has_split(const Dataset *dataset, Split split);
 // caller frees, or NULL in `*record` if the data's own splits were complete.
 bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error);
 
+// The same kind of record, of the data's splits as they are. The caller frees it.
+char *split_record(const Dataset *dataset);
+bool split_was_dealt(const char *record); // by split_complete, and not by the data's owner
+
 // Restores a recorded split, if the data lacks its own and the record is of this data. Says whether it did.
 bool split_restore(Dataset *dataset, const char *record);
 

@@ -14,7 +14,7 @@ typedef struct {
     float *values; // graph.value_count
     char **class_names;
     int size;    // the input's long side
-    char *split; // the record of a split that training made (see data/split.h), or NULL
+    char *split; // the record of the split that it was trained on (see data/split.h), or NULL
     // NULL for a float model. Else one entry for each node of `graph`: NULL, or, for a convolution that runs in int8,
     // one Spread for each channel of its first input.
     Spread **spreads;

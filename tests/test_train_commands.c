@@ -59,6 +59,22 @@ static void the_command_repeats_itself_and_guards_its_folder(void **state) {
     assert_true(same_bytes("one", "tuned", SPLIT_FILE));
 }
 
+static void a_model_remembers_the_datas_own_split(void **state) {
+    (void)state;
+    assert_int_equal(RUN_ESPALIER("split", toy_data(), "--ratio", "1:1", "--out", scratch_path("first")).status, 0);
+    assert_int_equal(
+        RUN_ESPALIER("split", toy_data(), "--ratio", "1:1", "--seed", "1", "--out", scratch_path("second")).status, 0);
+    assert_int_equal(
+        RUN_ESPALIER("train", toy_cfg(), scratch_path("first"), "--epochs", "1", "--out", scratch_path("own")).status,
+        0);
+    expect(RUN_ESPALIER("eval", scratch_path("own/" BEST_FILE), scratch_path("second")), 0, "so they are left out");
+    static const char *const untouched[] = {"first", "first/val"};
+    for (int i = 0; i < COUNT_OF(untouched); i++) {
+        Outcome outcome = RUN_ESPALIER("eval", scratch_path("own/" BEST_FILE), scratch_path(untouched[i]));
+        assert_true(outcome.status == 0 && !strstr(outcome.err, "left out") && !strstr(outcome.err, "too high"));
+    }
+}
+
 // One field's bias and weights at the last level, whose head is the last layer and has one anchor.
 static void assert_same_field(const Model *model, int field, const Model *source, int source_field, bool same) {
     for (int i = model->graph.parameter_count - 2; i < model->graph.parameter_count; i++) {
@@ -184,6 +200,7 @@ static void changed_or_broken_data_is_found_before_training(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),
+        cmocka_unit_test(a_model_remembers_the_datas_own_split),
         cmocka_unit_test(classes_keep_their_weights_by_name),
         cmocka_unit_test(a_later_split_never_scores_training_images),
         cmocka_unit_test(new_classes_get_anchors_that_fit),

@@ -114,6 +114,8 @@ bool run_open_data(Run *run, const RunRequest *request, const char *known, char 
         return false;
     else if (!*record)
         split_leave_out_trained(run->dataset, known, record);
+    if (!*record)
+        *record = split_record(run->dataset);
     if (!dataset_has_split(run->dataset, SPLIT_VALIDATION))
         return FAIL(error, "%s: the model was trained on all of its validation images; set new ones aside",
                     request->data);

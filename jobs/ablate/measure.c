@@ -7,7 +7,7 @@
 #include "prune/stopwatch.h"
 
 bool study_score_results(const Study *study, Row *row, Error *error) {
-    if (study->split_record && study->split == SPLIT_VALIDATION)
+    if (split_was_dealt(study->split_record) && study->split == SPLIT_VALIDATION)
         log_warning("%s is scored on images that this study set aside (see its " SPLIT_FILE "); if its detector was "
                     "trained on them, its scores are too high",
                     row->path);
