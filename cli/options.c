@@ -150,7 +150,9 @@ bool options_parse(Parser *parser, int least, int most, Error *error) {
 }
 
 void print_json(json_t *result) {
-    json_dumpf(result, stdout, JSON_REAL_PRECISION(7));
+    // Seven digits suit a float, but a frame's time keeps its milliseconds however long a camera has run.
+    int digits = 4 + (int)log10(fmax(json_number_value(json_object_get(result, "time")), 1000));
+    json_dumpf(result, stdout, JSON_REAL_PRECISION(digits));
     putchar('\n');
     json_decref(result);
 }

@@ -15,16 +15,43 @@ static bool is_out(const PhotoFiles *files, const char *folder) {
     return files->out && strcmp(file_identity(files->out).text, file_identity(folder).text) == 0;
 }
 
-static void add_file(PhotoFiles *files, const char *path, const char *below) {
-    char *folder = path_folder(below), *stem = path_stem(below);
-    int count = files->count;
-    APPEND(files->stems, count, path_join(folder, stem));
-    APPEND(files->paths, files->count, text_copy(path));
-    free(stem);
-    free(folder);
+// Takes the stem.
+static void add_input(PhotoFiles *files, const char *path, char *stem, VideoKind kind) {
+    int stem_count = files->count, kind_count = files->count;
+    APPEND(files->stems, stem_count, stem);
+    APPEND(files->kinds, kind_count, kind);
+    APPEND(files->paths, files->count, kind == VIDEO_STREAM ? video_shown_name(path) : text_copy(path));
     FileIdentity identity = files->out ? file_identity(path) : (FileIdentity){0};
     if (identity.text[0])
         json_object_set_new(files->inputs, identity.text, json_true());
+}
+
+static void consider_file(PhotoFiles *files, const char *path, const char *below) {
+    bool image = image_is_named(path);
+    if (!image && !(files->takes_videos && video_kind(path) == VIDEO_FILE))
+        return;
+    char *folder = path_folder(below), *stem = path_stem(below);
+    add_input(files, path, path_join(folder, stem), image ? VIDEO_NONE : VIDEO_FILE);
+    free(stem);
+    free(folder);
+}
+
+static bool add_argument(PhotoFiles *files, const char *argument, bool last, Error *error) {
+    VideoKind kind = video_kind(argument);
+    add_input(files, argument, video_stem(argument), kind);
+    const char *name = files->paths[files->count - 1];
+    if (kind == VIDEO_STREAM)
+        files->address = argument;
+    if (kind != VIDEO_NONE && !files->takes_videos)
+        return FAIL(error,
+                    "%s: is a video, and this command takes still images; save the frames that matter, as with "
+                    "'ffmpeg -ss SECONDS -i VIDEO -frames:v 1 frame.png'",
+                    name);
+    return last || !video_is_live(kind) ||
+           FAIL(error,
+                "%s: is live, so the inputs after it would never be reached; give each live source a command "
+                "of its own",
+                name);
 }
 
 static int compare_entries(const FTSENT **a, const FTSENT **b) {
@@ -70,11 +97,13 @@ static bool add_folder(PhotoFiles *files, char *folder, Error *error) {
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
             ok = FAIL(error, "%s: %s", entry->fts_path, strerror(entry->fts_errno));
-        else if (file && image_is_named(entry->fts_name))
-            add_file(files, entry->fts_path, below + strspn(below, "/"));
+        else if (file)
+            consider_file(files, entry->fts_path, below + strspn(below, "/"));
     }
     fts_close(walk);
-    return ok && (files->count > before || FAIL(error, "%s: holds no images", folder)) &&
+    return ok &&
+           (files->count > before ||
+            FAIL(error, "%s: holds no images%s", folder, files->takes_videos ? " or videos" : "")) &&
            check_given_folder(files, folder, before, error);
 }
 
@@ -85,17 +114,26 @@ static bool check_out(const PhotoFiles *files, Error *error) {
     return check_folders(files->out, files->stems, files->count, error);
 }
 
-bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error) {
-    *files = (PhotoFiles){.out = out, .inputs = json_object(), .outputs = json_object()};
-    for (int i = 0; i < count; i++) {
-        if (!folder_exists(arguments[i]))
-            add_file(files, arguments[i], path_name(arguments[i]));
-        else if (!add_folder(files, arguments[i], error))
+static bool list_inputs(PhotoFiles *files, char *const *arguments, int count, Error *error) {
+    files->inputs = json_object();
+    files->outputs = json_object();
+    for (int i = 0; i < count; i++)
+        if (folder_exists(arguments[i]) ? !add_folder(files, arguments[i], error)
+                                        : !add_argument(files, arguments[i], i == count - 1, error))
             return false;
-    }
-    if (out)
-        files->ledger = ledger_open(out);
-    return !out || check_out(files, error);
+    if (files->out)
+        files->ledger = ledger_open(files->out);
+    return !files->out || check_out(files, error);
+}
+
+bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error) {
+    *files = (PhotoFiles){.out = out};
+    return list_inputs(files, arguments, count, error);
+}
+
+bool photo_files_list_with_videos(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error) {
+    *files = (PhotoFiles){.out = out, .takes_videos = true};
+    return list_inputs(files, arguments, count, error);
 }
 
 void photo_files_free(PhotoFiles *files) {
@@ -105,6 +143,7 @@ void photo_files_free(PhotoFiles *files) {
     }
     free(files->paths);
     free(files->stems);
+    free(files->kinds);
     json_decref(files->inputs);
     json_decref(files->outputs);
     ledger_close(&files->ledger);

@@ -15,7 +15,7 @@ void photo_job_options(Parser *parser, PhotoJob *job) {
     option_number(parser, "conf", &job->confidence, 0, 1, "the least score of a detection (default 0.25)");
     option_number(parser, "iou", &job->iou, 0, 1, "the overlap above which NMS drops a box (default 0.45)");
     option_integer(parser, "size", &job->size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
-    option_flag(parser, "json", &job->json, "print a line of JSON for each image");
+    option_flag(parser, "json", &job->json, "print a line of JSON for each image or frame");
     compute_options(parser, &job->compute);
 }
 
@@ -48,6 +48,8 @@ static bool choose_classes(PhotoJob *job, Error *error) {
 }
 
 bool photo_job_read_model(PhotoJob *job, Parser *parser, const char *path, Error *error) {
+    if (video_kind(path) != VIDEO_NONE) // and its address is not repeated, as it may hold a password
+        return FAIL_USAGE(parser, error, "the model comes first, and the video after it");
     job->model = model_read(path, error);
     if (!job->model)
         return false;
@@ -64,10 +66,10 @@ void photo_job_free_model(PhotoJob *job) {
 }
 
 bool photo_job_open(PhotoJob *job, Parser *parser, Error *error) {
-    bool ok = photo_job_read_model(job, parser, parser->arguments[0], error) &&
-              photo_files_list(&job->files, parser->arguments + 1, parser->argument_count - 1, job->out, error) &&
-              compute_open(&job->compute, error) &&
-              compute_adopt(&job->compute, job->model, parser->arguments[0], error);
+    bool ok =
+        photo_job_read_model(job, parser, parser->arguments[0], error) &&
+        photo_files_list_with_videos(&job->files, parser->arguments + 1, parser->argument_count - 1, job->out, error) &&
+        compute_open(&job->compute, error) && compute_adopt(&job->compute, job->model, parser->arguments[0], error);
     job->options.precision = job->compute.precision;
     return ok;
 }
@@ -75,36 +77,8 @@ bool photo_job_open(PhotoJob *job, Parser *parser, Error *error) {
 void photo_job_close(PhotoJob *job) {
     compute_close(&job->compute);
     photo_files_free(&job->files);
+    free(job->written);
     photo_job_free_model(job);
-}
-
-bool photo_job_run(PhotoJob *job, PhotoVisit visit, void *context, Error *error) {
-    // Originals can be large, so few of them wait.
-    enum { MOST_ORIGINALS = 4 };
-    int count = job->files.count, failures = 0;
-    FeedOptions reading = {job->options.size, job->out != NULL, job->compute.threads, 1};
-    if (job->out)
-        reading.threads = reading.threads ? LESSER(reading.threads, MOST_ORIGINALS) : MOST_ORIGINALS;
-    Feed *feed = feed_create(job->files.paths, count, job->model, &reading);
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++) {
-        Photo photo;
-        log_progress((double)i / count, "%d of %d images", i, count);
-        if (feed_next(feed, &photo, error)) {
-            ok = visit(context, i, &photo, error);
-            photo_free(&photo);
-        } else if (count > 1) {
-            log_note("error: %s", error->message);
-            failures++;
-        } else {
-            ok = false;
-        }
-        if (ok && fflush(stdout) != 0)
-            ok = FAIL(error, "the results could not be written to stdout");
-    }
-    log_progress_end();
-    feed_free(feed);
-    return ok && (!failures || FAIL(error, "%d of %d images could not be read", failures, count));
 }
 
 Detection *photo_job_select(const PhotoJob *job, Detections found, int *count) {
@@ -123,14 +97,31 @@ json_t *photo_job_json(const PhotoJob *job, int index, const Photo *photo, Detec
                               json_pack("{so sf s[ffff]}", "class",
                                         json_text(job->model->class_names[item->class_index]), "score", item->score,
                                         "xyxy", item->box.left, item->box.top, item->box.right, item->box.bottom));
-    return json_pack("{so si si so}", "file", json_text(job->files.paths[index]), "width", photo->letterbox.photo_width,
-                     "height", photo->letterbox.photo_height, "detections", detections);
+    const PhotoFrame *frame = &job->frame;
+    return json_pack("{so so* so* so* si si so}", "file", json_text(job->files.paths[index]), "frame",
+                     frame->timed ? json_integer(frame->number) : NULL, "time",
+                     frame->timed ? json_real(frame->time) : NULL, "dropped",
+                     frame->live ? json_integer(frame->dropped) : NULL, "width", photo->letterbox.photo_width, "height",
+                     photo->letterbox.photo_height, "detections", detections);
+}
+
+static void print_source(const char *name, const PhotoFrame *frame, const Photo *photo) {
+    log_progress_end();
+    fputs(name, stdout);
+    if (frame->timed)
+        printf(", frame %lld at %.3f s", (long long)frame->number, frame->time);
+    if (frame->dropped)
+        printf(", %lld dropped", (long long)frame->dropped);
+    printf(" (%dx%d)", photo->letterbox.photo_width, photo->letterbox.photo_height);
+}
+
+void photo_job_print_source(const PhotoJob *job, const Photo *photo) {
+    print_source(job->frame.source, &job->frame, photo);
 }
 
 void photo_job_print(const PhotoJob *job, int index, const Photo *photo, Detections found) {
-    log_progress_end();
-    printf("%s (%dx%d): %d detection%s\n", job->files.paths[index], photo->letterbox.photo_width,
-           photo->letterbox.photo_height, found.count, found.count == 1 ? "" : "s");
+    print_source(job->files.paths[index], &job->frame, photo);
+    printf(": %d detection%s\n", found.count, found.count == 1 ? "" : "s");
     for (const Detection *item = found.items; item < found.items + found.count; item++)
         printf("  %.3f  [%4.0f, %4.0f, %4.0f, %4.0f]  %s\n", item->score, item->box.left, item->box.top,
                item->box.right, item->box.bottom, job->model->class_names[item->class_index]);

@@ -33,8 +33,10 @@ typedef struct {
 
     // Set by photo_job_run for each visit.
     PhotoFrame frame;
-    char *written;                 // the path of the last picture or video
-    struct VideoWriter *recording; // of the source in hand
+    VideoFormat format;     // of the video in hand
+    char *written;          // the path of the last picture or video
+    VideoWriter *recording; // of the source in hand
+    double recorded_from;   // the time of its first frame
 } PhotoJob;
 
 // Declares all but --out, whose meaning differs.
@@ -51,6 +53,7 @@ void photo_job_free_model(PhotoJob *job);
 // Visits the photos in order while the next are decoded; they have their originals if there is an `out`. `index` is
 // that of the input in `files`, so all frames of a video share one. The photo is borrowed, and a visit may draw on its
 // original. An input that cannot be read is reported, and fails the job at the end. A visit that fails ends it at once.
+// During a video, SIGINT and SIGTERM end the job in good order: as a success if the source is live.
 typedef bool (*PhotoVisit)(void *context, int index, Photo *photo, Error *error);
 bool photo_job_run(PhotoJob *job, PhotoVisit visit, void *context, Error *error);
 
