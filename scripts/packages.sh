@@ -41,6 +41,7 @@ build libopenblas-openmp-dev  openblas
 dnnl  libdnnl-dev             header  dnnl_config.h
 test  libcmocka-dev           module  cmocka
 test  g++                     program g++
+test  ffmpeg                  program ffmpeg
 lint  clang-format            program clang-format
 lint  clang-tidy              program clang-tidy
 lint  libomp-dev              package libomp-dev
