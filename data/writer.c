@@ -5,16 +5,12 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "data/codec.h"
+#include "data/label_folder.h"
 #include "data/readers/paths.h"
 #include "data/split.h"
-#include "data/table.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <glib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct {
     char *name; // below the folder
@@ -22,49 +18,24 @@ typedef struct {
 } Written;
 
 struct Writer {
-    char *folder;
+    char *path;
+    LabelFolder *folder;
     const Dataset *dataset;
     Tags columns;
-    Table stems; // that are taken, in lower case
     Written *files;
     int file_count;
 };
 
-static bool write_text(const Writer *writer, const char *name, GString *text, Error *error) {
-    char *path = path_join(writer->folder, name);
-    bool ok = file_write(path, text->str, text->len, error);
-    free(path);
-    g_string_free(text, true);
-    return ok;
-}
-
-// Waiting for the disk after each of thousands of files would take ten times as long; writer_finish waits once.
-static bool write_unflushed(const char *path, const void *bytes, size_t size, Error *error) {
-    GError *failure = NULL;
-    bool ok = g_file_set_contents_full(path, bytes, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0666, &failure) ||
-              FAIL(error, "%s: cannot be written: %s", path, failure->message);
-    g_clear_error(&failure);
-    return ok;
-}
-
-static bool flush_folder(const char *folder, Error *error) {
-    int handle = open(folder, O_RDONLY | O_CLOEXEC);
-    bool ok = (handle >= 0 && syncfs(handle) == 0) || FAIL(error, "%s: cannot be written: %s", folder, strerror(errno));
-    if (handle >= 0)
-        close(handle);
-    return ok;
-}
-
 Writer *writer_open(const char *folder, const Dataset *dataset, const char *sheet, Error *error) {
     Writer *writer = NEW(Writer, 1);
-    *writer = (Writer){.folder = text_copy(folder), .dataset = dataset};
-    bool ok = dataset_check_output(dataset, folder, error) && folder_check_empty(folder, error) &&
-              tags_read_sheets(dataset, sheet, &writer->columns, error);
+    *writer = (Writer){.path = text_copy(folder), .dataset = dataset};
+    bool ok = dataset_check_output(dataset, folder, error) && tags_read_sheets(dataset, sheet, &writer->columns, error);
     for (const Tag *tag = writer->columns.items; ok && tag < writer->columns.items + writer->columns.count; tag++)
         if (tag->fault)
             log_warning("the column '%s' is not carried over: %s", tag->name, tag->fault);
-    // An empty class list is a fault, so a set that was left half written cannot be taken for a whole one.
-    if (ok && folder_create(folder, error) && write_text(writer, "classes.txt", g_string_new(NULL), error))
+    LabelScheme scheme = {LABELS_VOC, dataset->class_names, dataset->class_count, .whole_or_none = true};
+    writer->folder = ok ? label_folder_open(folder, &scheme, error) : NULL;
+    if (writer->folder)
         return writer;
     writer_free(writer);
     return NULL;
@@ -76,85 +47,35 @@ void writer_free(Writer *writer) {
     for (int i = 0; i < writer->file_count; i++)
         free(writer->files[i].name);
     free(writer->files);
-    table_free(&writer->stems);
     tags_free(&writer->columns);
-    free(writer->folder);
+    label_folder_free(writer->folder);
+    free(writer->path);
     free(writer);
 }
 
-// The new file's path. Namesakes from different splits or with different extensions can meet, and the later gets a
-// letter, since a number would make it look like a tile of the first.
-static char *take_path(Writer *writer, int index, const char *suffix, const char *extension) {
+// The name of a new file that is made from a sample. It lasts as long as the writer.
+static const char *take_name(Writer *writer, int index, const char *suffix, const char *extension) {
     const Sample *sample = &writer->dataset->samples[index];
-    char *folders = path_own_folders(sample->name), *own = path_stem(sample->name), *name = NULL;
+    char *folders = path_own_folders(sample->name), *own = path_stem(sample->name);
+    char *stem = text_format("%s/%s%s%s", split_name(sample->split), folders, *folders ? "/" : "", own);
+    char *name = label_folder_name(writer->folder, stem, suffix, extension);
 #pragma omp critical(writer)
-    for (int turn = 0; !name; turn++) {
-        char *mark = turn ? text_format("-%d%c", 1 + (turn - 1) / 25, 'b' + (turn - 1) % 25) : text_copy("");
-        char *stem =
-            text_format("%s/%s%s%s%s%s", split_name(sample->split), folders, *folders ? "/" : "", own, mark, suffix);
-        char *lower = text_lower(stem);
-        if (table_add(&writer->stems, lower, writer->file_count) == writer->file_count) {
-            name = text_format("%s%s", stem, extension);
-            APPEND(writer->files, writer->file_count, (Written){name, index});
-        }
-        free(lower);
-        free(stem);
-        free(mark);
-    }
+    APPEND(writer->files, writer->file_count, (Written){name, index});
+    free(stem);
     free(folders);
     free(own);
-    return path_join(writer->folder, name);
-}
-
-static void append_element(GString *xml, const char *indent, const char *name, const char *text) {
-    char *valid = g_utf8_make_valid(text, -1), *escaped = g_markup_escape_text(valid, -1);
-    g_string_append_printf(xml, "%s<%s>%s</%s>\n", indent, name, escaped, name);
-    g_free(escaped);
-    g_free(valid);
-}
-
-// VOC has no crowds. Other tools take one for a difficult object, which is the nearest thing.
-static void append_object(GString *xml, const Label *label, const char *name) {
-    g_string_append(xml, "\t<object>\n");
-    append_element(xml, "\t\t", "name", name);
-    g_string_append_printf(xml,
-                           "\t\t<difficult>%d</difficult>\n%s%s\t\t<bndbox>\n\t\t\t<xmin>%.9g</xmin>\n"
-                           "\t\t\t<ymin>%.9g</ymin>\n\t\t\t<xmax>%.9g</xmax>\n\t\t\t<ymax>%.9g</ymax>\n"
-                           "\t\t</bndbox>\n\t</object>\n",
-                           label->difficult || label->crowd, label->occluded ? "\t\t<occluded>1</occluded>\n" : "",
-                           label->crowd ? "\t\t<crowd>1</crowd>\n" : "", label->box.left, label->box.top,
-                           label->box.right, label->box.bottom);
-}
-
-// `sample` is the new image.
-static bool write_labels(const Dataset *dataset, const Sample *sample, Error *error) {
-    GString *xml = g_string_new("<annotation>\n");
-    append_element(xml, "\t", "filename", path_name(sample->path));
-    g_string_append_printf(xml,
-                           "\t<size>\n\t\t<width>%d</width>\n\t\t<height>%d</height>\n\t\t<depth>3</depth>\n"
-                           "\t</size>\n",
-                           sample->width, sample->height);
-    for (int i = 0; i < sample->label_count; i++)
-        append_object(xml, &sample->labels[i], dataset->class_names[sample->labels[i].class_index]);
-    g_string_append(xml, "</annotation>\n");
-    char *folder = path_folder(sample->path);
-    char *path = text_format("%.*s.xml", (int)(strrchr(sample->path, '.') - sample->path), sample->path);
-    bool ok = folder_create(folder, error) && write_unflushed(path, xml->str, xml->len, error);
-    free(path);
-    free(folder);
-    g_string_free(xml, true);
-    return ok;
+    return name;
 }
 
 static bool copy_sample(Writer *writer, int index, Error *error) {
-    Sample copy = writer->dataset->samples[index];
-    size_t size;
-    void *bytes = file_read(copy.path, SIZE_MAX - 1, &size, error);
-    copy.path = take_path(writer, index, "", image_is_named(copy.name) ? strrchr(copy.name, '.') : ".jpg");
-    bool ok = bytes && write_labels(writer->dataset, &copy, error) && write_unflushed(copy.path, bytes, size, error);
-    free(copy.path);
-    free(bytes);
-    return ok;
+    const Sample *sample = &writer->dataset->samples[index];
+    LabelledImage copy = {.name = take_name(writer, index, "", label_folder_extension(sample->name)),
+                          .source = sample->path,
+                          .width = sample->width,
+                          .height = sample->height,
+                          .labels = sample->labels,
+                          .count = sample->label_count};
+    return label_folder_add(writer->folder, &copy, error);
 }
 
 bool writer_copy_all(Writer *writer, Error *error) {
@@ -170,14 +91,13 @@ bool writer_copy_all(Writer *writer, Error *error) {
 
 bool writer_add(Writer *writer, int sample, const char *suffix, const Image *image, const Label *labels, int count,
                 Error *error) {
-    Sample made = {.path = take_path(writer, sample, suffix, ".jpg"),
-                   .width = image->width,
-                   .height = image->height,
-                   .labels = (Label *)labels,
-                   .label_count = count};
-    bool ok = write_labels(writer->dataset, &made, error) && image_write(made.path, image, error);
-    free(made.path);
-    return ok;
+    LabelledImage made = {.name = take_name(writer, sample, suffix, ".jpg"),
+                          .picture = image,
+                          .width = image->width,
+                          .height = image->height,
+                          .labels = labels,
+                          .count = count};
+    return label_folder_add(writer->folder, &made, error);
 }
 
 static void append_cell(GString *sheet, const char *before, const char *text) {
@@ -204,14 +124,14 @@ static bool write_tags(Writer *writer, Error *error) {
                 append_cell(sheet, ",",
                             tag->of_sample[file->sample] == UNTAGGED ? "" : tag->values[tag->of_sample[file->sample]]);
     }
-    return write_text(writer, "tags.csv", g_string_append_c(sheet, '\n'), error);
+    g_string_append_c(sheet, '\n');
+    char *path = path_join(writer->path, "tags.csv");
+    bool ok = file_write(path, sheet->str, sheet->len, error);
+    free(path);
+    g_string_free(sheet, true);
+    return ok;
 }
 
 bool writer_finish(Writer *writer, Error *error) {
-    if (!flush_folder(writer->folder, error) || (writer->columns.count && !write_tags(writer, error)))
-        return false;
-    GString *classes = g_string_new(NULL);
-    for (int i = 0; i < writer->dataset->class_count; i++)
-        g_string_append_printf(classes, "%s\n", writer->dataset->class_names[i]);
-    return write_text(writer, "classes.txt", classes, error);
+    return (!writer->columns.count || write_tags(writer, error)) && label_folder_finish(writer->folder, error);
 }

@@ -2,11 +2,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/json_list.h"
 #include "data/readers/json_stream.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 // The ids in one COCO file, as it writes them: each file has its own, and they may be numbers or strings.
 typedef struct {
@@ -20,9 +19,7 @@ struct CocoResults {
     int *data_classes; // for each of the model's classes, or NONE
     Ids *ids;
     int ids_count;
-    char *path, *temporary;
-    FILE *file;
-    size_t count;
+    JsonList *list;
 };
 
 static bool note_id(void *user, const char *key, const json_t *element, int line, Error *error) {
@@ -72,40 +69,25 @@ static int *find_data_classes(const Dataset *dataset, const Model *model) {
     return data_classes;
 }
 
-static bool fail_to_write(const CocoResults *results, Error *error) {
-    return FAIL(error, "%s: cannot be written: %s", results->path, strerror(errno));
-}
-
-static bool start_file(CocoResults *results, Error *error) {
-    results->file = fopen(results->temporary, "wbe");
-    return (results->file && fputc('[', results->file) != EOF) || fail_to_write(results, error);
-}
-
 CocoResults *coco_results_open(const char *path, const Subset *samples, const Model *model, Error *error) {
     CocoResults *results = NEW(CocoResults, 1);
-    *results = (CocoResults){.dataset = samples->dataset,
-                             .data_classes = find_data_classes(samples->dataset, model),
-                             .path = text_copy(path),
-                             .temporary = text_format("%s.partial", path)};
-    if (read_ids(results, samples, error) && start_file(results, error))
+    *results = (CocoResults){.dataset = samples->dataset, .data_classes = find_data_classes(samples->dataset, model)};
+    if (read_ids(results, samples, error))
+        results->list = json_list_open(path, "", error);
+    if (results->list)
         return results;
     coco_results_free(results);
     return NULL;
 }
 
 void coco_results_free(CocoResults *results) {
-    if (results->file) {
-        fclose(results->file);
-        unlink(results->temporary);
-    }
+    json_list_free(results->list);
     for (int i = 0; i < results->ids_count; i++) {
         json_decref(results->ids[i].images);
         json_decref(results->ids[i].categories);
     }
     free(results->ids);
     free(results->data_classes);
-    free(results->path);
-    free(results->temporary);
     free(results);
 }
 
@@ -130,21 +112,14 @@ void coco_results_add(void *observer, const Sample *sample, Detections found) {
         json_t *category = category_id(results, ids, item->class_index);
         if (!category)
             continue;
-        Box box = item->box;
-        // A file name that is not UTF-8 is left out.
-        json_t *entry =
-            json_pack("{so so s[ffff] sf so* so*}", "image_id", image_id(results, ids, sample), "category_id", category,
-                      "bbox", box.left, box.top, (double)box.right - box.left, (double)box.bottom - box.top, "score",
-                      item->score, "file_name", json_string(sample->name), "category_name",
-                      json_string(results->dataset->class_names[results->data_classes[item->class_index]]));
-        fputs(results->count++ ? ",\n" : "\n", results->file);
-        json_dumpf(entry, results->file, JSON_COMPACT | JSON_REAL_PRECISION(9));
-        json_decref(entry);
+        json_t *entry = coco_entry(image_id(results, ids, sample), category, item->box, item->score);
+        json_object_set_new(entry, "file_name", json_string(sample->name)); // left out unless it is UTF-8
+        json_object_set_new(entry, "category_name",
+                            json_string(results->dataset->class_names[results->data_classes[item->class_index]]));
+        json_list_add(results->list, entry);
     }
 }
 
 bool coco_results_finish(CocoResults *results, Error *error) {
-    fputs("\n]\n", results->file);
-    bool written = fflush(results->file) == 0 && !ferror(results->file);
-    return (written && rename(results->temporary, results->path) == 0) || fail_to_write(results, error);
+    return json_list_finish(results->list, "", error);
 }
