@@ -6,6 +6,7 @@
 #include "cli/labelled.h"
 #include "cli/outputs.h"
 #include "cli/scores.h"
+#include "cli/tiling.h"
 #include "infer/baseline.h"
 #include "infer/coco_results.h"
 #include "infer/evaluate.h"
@@ -19,6 +20,7 @@ typedef struct {
     const char *results_path, *sheet, *categories;
     const char *baseline; // a results file, in place of a model
     OptionList by;
+    TileOptions tiles;
     Tags tags;
     bool json, overwrite;
     Compute compute;
@@ -39,6 +41,7 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
     option_integer(parser, "max-detections", &eval->most_detections, 1, MOST_DETECTIONS,
                    "that count in an image (default 300, and for coco 100 of a class)");
     option_integer(parser, "size", &eval->size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
+    tile_options(parser, &eval->tiles);
     option_text(parser, "save-detections", "FILE", &eval->results_path, "write the detections as COCO results JSON");
     option_flag(parser, "overwrite", &eval->overwrite, "replace that file if it exists");
     option_flag(parser, "json", &eval->json, "print the scores as JSON");
@@ -46,9 +49,9 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
     if (!options_parse(parser, 2, 2, error))
         return false;
     eval->baseline = text_ends_with(parser->arguments[0], ".json") ? parser->arguments[0] : NULL;
-    if (eval->baseline && (eval->size || eval->results_path || eval->iou != defaults.iou))
+    if (eval->baseline && (eval->size || tiles_wanted(&eval->tiles) || eval->results_path || eval->iou != defaults.iou))
         return FAIL_USAGE(parser, error,
-                          "--size, --iou and --save-detections need a model; results are scored as given");
+                          "--size, --tile, --iou and --save-detections need a model; results are scored as given");
     if (!eval->baseline && eval->categories)
         return FAIL_USAGE(parser, error, "--classes is for a results file; a model names its own classes");
     return !eval->sheet || eval->by.count || FAIL_USAGE(parser, error, "--tags needs --by, to say which column");
@@ -74,6 +77,7 @@ static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluatio
     options.protocol = (Protocol)eval->protocol;
     options.most_detections = eval->most_detections;
     options.by = &eval->tags;
+    options.tiling = tiling_chosen(&eval->tiles, options.size);
     options.threads = eval->compute.threads;
     if (!eval->results_path)
         return evaluate(eval->compute.device, eval->model, samples, &options, evaluation, error);
@@ -93,7 +97,8 @@ static bool score_and_print(const Eval *eval, Error *error) {
     const char *name = split_choice_name(eval->split);
     Subset samples = whole ? subset_of_all(eval->dataset) : subset_of_split(eval->dataset, (Split)eval->split);
     log_note("Scoring %s: %d image%s.", name, samples.count, samples.count == 1 ? "" : "s");
-    scoring_check_limits(&samples, (Protocol)eval->protocol, eval->most_detections);
+    if (!tiles_wanted(&eval->tiles) || eval->most_detections)
+        scoring_check_limits(&samples, (Protocol)eval->protocol, eval->most_detections);
     char *const *names = eval->model ? eval->model->class_names : eval->dataset->class_names;
     int class_count = eval->model ? eval->model->graph.heads.class_count : eval->dataset->class_count;
     Evaluation evaluation = {0};

@@ -19,6 +19,7 @@ struct Evaluator {
     EvaluatorOptions options;
     Subset samples;
     Detector *detector;
+    Tiler *tiler;   // or NULL
     int *class_map; // from the data's classes to the model's
     Item *items;    // by input shape, then in the data's order
     int item_count;
@@ -113,8 +114,9 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     detection.settings.iou = options->iou;
     detection.settings.every_class = true;
     detection.settings.most_detections = scored_detections(options->most_detections);
-    detection.one_engine = once;
-    if (once)
+    bool tiled = options->tiling.side > 0;
+    detection.one_engine = once && !tiled;
+    if (once || tiled)
         evaluator->options.cache_bytes = 0;
     evaluator->class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
     evaluator->items = list_items(samples, options->size, graph_largest_stride(&model->graph));
@@ -125,6 +127,10 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     if (!evaluator->detector || !check_classes(samples, model, evaluator->class_map, error)) {
         evaluator_free(evaluator);
         return NULL;
+    }
+    if (tiled) { // the tiles of one photo fill the batches
+        evaluator->tiler = tiler_create(evaluator->detector, model, &detection, options->tiling, evaluator->most_batch);
+        evaluator->most_batch = 1;
     }
     evaluator->samples =
         (Subset){samples->dataset, duplicate(samples->indices, samples->count, sizeof(int)), samples->count};
@@ -144,6 +150,7 @@ void evaluator_free(Evaluator *evaluator) {
         photo_free(&evaluator->items[i].cached);
         free(evaluator->items[i].targets.items);
     }
+    tiler_free(evaluator->tiler);
     detector_free(evaluator->detector);
     free(evaluator->items);
     free(evaluator->samples.indices);
@@ -159,6 +166,7 @@ typedef struct {
     Photo *photos; // these two have room for a batch
     Detections *found;
     double losses[3];
+    int crowded; // images with a tile that had more likely objects than detections count
 } Run;
 
 static bool take_photo(Run *run, Item *item, Photo *photo, Error *error) {
@@ -200,12 +208,24 @@ static void add_losses(Run *run, const Letterbox *letterbox, int batch) {
         run->losses[term] += shares[term] * detector_losses(evaluator->detector)[term];
 }
 
+static bool run_tiled(Run *run, const Sample *sample, Error *error) {
+    const float likely = 0.1F; // at the usual confidence, tiles are often full of weaker ones
+    const Evaluator *evaluator = run->evaluator;
+    if (!tiler_run(evaluator->tiler, run->photos, sample->path, run->found, error))
+        return false;
+    run->crowded += tiler_lost_score(evaluator->tiler) > likely;
+    if (evaluator->options.most_detections)
+        run->found->count = LESSER(run->found->count, evaluator->options.most_detections);
+    return true;
+}
+
 static bool run_batch(Run *run, Item *items, int count, int batch, Error *error) {
     int taken = 0;
     while (taken < count && take_photo(run, &items[taken], &run->photos[taken], error))
         taken++;
-    bool ok =
-        taken == count && detector_run_batch(run->evaluator->detector, run->photos, count, batch, run->found, error);
+    bool ok = taken == count && (run->evaluator->tiler ? run_tiled(run, items->sample, error)
+                                                       : detector_run_batch(run->evaluator->detector, run->photos,
+                                                                            count, batch, run->found, error));
     if (ok)
         add_losses(run, &items->letterbox, batch);
     for (int i = 0; i < taken; i++) {
@@ -220,7 +240,7 @@ static bool run_batch(Run *run, Item *items, int count, int batch, Error *error)
 // Items of one shape, in batches that are as even as can be, so that few of the last one's places are empty.
 static bool run_group(Run *run, int first, int end, Error *error) {
     Evaluator *evaluator = run->evaluator;
-    int batches = DIVIDE_UP(end - first, evaluator->most_batch), batch = DIVIDE_UP(end - first, batches);
+    int batch = even_batch(end - first, evaluator->most_batch);
     for (int i = first; i < end; i += batch) {
         log_progress((double)i / evaluator->item_count, "evaluating: %d of %d images", i, evaluator->item_count);
         if (!run_batch(run, &evaluator->items[i], LESSER(batch, end - i), batch, error))
@@ -243,7 +263,7 @@ static bool run_groups(Run *run, Error *error) {
 bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evaluation, Error *error) {
     const EvaluatorOptions *options = &evaluator->options;
     ScoringRules rules = {options->protocol, evaluator->model->graph.heads.class_count, evaluator->class_map,
-                          options->by, options->most_detections > 0};
+                          options->by, options->most_detections > 0 || evaluator->tiler};
     Scorer *scorer = scorer_create(&evaluator->samples, &rules, error);
     if (!scorer)
         return false;
@@ -253,16 +273,23 @@ bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evalua
         if (!evaluator->items[i].cached.scaled.pixels)
             paths[path_count++] = evaluator->items[i].sample->path;
     FeedOptions reading = {.size = options->size, .threads = options->threads, .ahead = evaluator->most_batch};
+    if (evaluator->tiler) // originals are large, and detecting in one takes far longer than decoding it
+        reading = (FeedOptions){options->size, true, 1, 1};
     Run run = {evaluator,
                feed_create(paths, path_count, evaluator->model, &reading),
                scorer,
                NEW(Photo, evaluator->most_batch),
                NEW(Detections, evaluator->most_batch),
-               {0}};
+               {0},
+               0};
     detector_load(evaluator->detector, values);
     bool ok = run_groups(&run, error);
     log_progress_end();
     if (ok) {
+        if (run.crowded)
+            log_warning("%d of the images have a tile with more than the %d detections that count; raise "
+                        "--max-detections, or lower --tile-size",
+                        run.crowded, scored_detections(options->most_detections));
         *evaluation = scorer_evaluate(scorer);
         memcpy(evaluation->losses, run.losses, sizeof run.losses);
     }

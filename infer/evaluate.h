@@ -1,7 +1,7 @@
 #pragma once
 #include "data/split.h"
-#include "infer/detector.h"
 #include "infer/scorer.h"
+#include "infer/tiles.h"
 
 typedef struct {
     int size;
@@ -13,6 +13,7 @@ typedef struct {
     size_t cache_bytes;       // of resized images, kept between runs
     int threads;              // that decode images; 0 for as many as the network uses
     const LossSettings *loss; // if set, the training loss is measured too; read once, at the start
+    Tiling tiling; // with tiles there is no loss, and without `most_detections` the usual limit is each tile's
 
     // If set, it is given each image's detections, in no particular order of images.
     void (*observe)(void *observer, const Sample *sample, Detections found);
