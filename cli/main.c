@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "nn/graph/cfg_names.h"
 
 #include <string.h>
 
@@ -18,10 +19,23 @@ static const Command *const commands[] = {
 
 enum { EXIT_USAGE = 2 };
 
+static void list_cfgs(FILE *stream) {
+    char *folder = cfg_shipped_folder();
+    char *networks = cfg_shipped_names(CFG_NETWORK), *recipes = cfg_shipped_names(CFG_RECIPE);
+    if (folder)
+        fprintf(stream, "\nA CFG or RECIPE is a file, or the name of one in %s:\n\nCFG:%s\nRECIPE:%s\n", folder,
+                networks, recipes);
+    free(folder);
+    free(networks);
+    free(recipes);
+}
+
+// The manual page and the completion (packaging/) are made from this text and from each command's.
 static void list_commands(FILE *stream) {
     fputs("Espalier trains, prunes and explains YOLOv5 detectors.\n\nusage: espalier COMMAND [--help]\n\n", stream);
     for (int i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-9s %-28s %s\n", commands[i]->name, commands[i]->arguments, commands[i]->summary);
+    list_cfgs(stream);
 }
 
 static int run(const Command *command, int count, char **words) {

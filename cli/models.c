@@ -1,7 +1,9 @@
 #include "cli/models.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "nn/formats/model_file.h"
+#include "nn/graph/cfg_names.h"
 
 #include <glib.h>
 #include <string.h>
@@ -23,8 +25,18 @@ static Model *open_cfg(const char *path, int class_count, double width, Error *e
     return model;
 }
 
+// A bare word that is nothing at all is taken for a slip in a cfg's name.
+static bool means_cfg(const char *path) {
+    if (text_ends_with(path, ".cfg") || file_exists(path))
+        return text_ends_with(path, ".cfg");
+    char *found = cfg_locate(".", path);
+    bool means = found || (!strpbrk(path, "./") && !folder_exists(path));
+    free(found);
+    return means;
+}
+
 Model *open_model_or_cfg(const char *path, int class_count, double width, Error *error) {
-    if (text_ends_with(path, ".cfg"))
+    if (means_cfg(path))
         return open_cfg(path, class_count ? class_count : COCO_CLASSES, width, error);
     if (width > 0)
         return FAIL_NULL(error, "%s: is a model, whose width is settled; --width is for a cfg", path);

@@ -30,7 +30,7 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
                                "auto for new classes)"};
     *choices = (Choices){NULL,  NULL,  NULL,  UNSET, UNSET, UNSET, UNSET, UNSET,
                          UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {{0}, NULL}};
-    option_text(parser, "recipe", "FILE", &choices->file, "rates, schedule, augmentation and loss gains; options win");
+    option_text(parser, "recipe", "RECIPE", &choices->file, "rates, schedule, augmentation and loss gains; options win");
     option_integer(parser, "epochs", &choices->epochs, 1, MOST_EPOCHS, "in all (default: sized from the data)");
     option_integer(parser, "size", &choices->size, 1, MOST_SIZE, "the input's side, in pixels (default: the model's)");
     option_integer(parser, "batch", &choices->batch, 1, MOST_BATCH, "images in a batch (default: 16)");

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "nn/blocks/blocks.h"
+#include "nn/graph/cfg_names.h"
 
 #include <math.h>
 #include <string.h>
@@ -16,7 +17,9 @@ static char **copy_names(char *const *names, int count) {
 }
 
 Cfg *model_read_cfg(const char *path, double width, Error *error) {
-    Cfg *cfg = cfg_read(path, error);
+    char *found = cfg_resolve(path, CFG_NETWORK, error);
+    Cfg *cfg = found ? cfg_read(found, error) : NULL;
+    free(found);
     if (cfg && width > 0) {
         char *text = text_format("%g", width);
         cfg_set(cfg, "net", "width_multiple", text);

@@ -32,6 +32,7 @@ cat >"$root/fonts/fonts.conf" <<'END'
 </fontconfig>
 END
 cp -r cfg docs LICENSE "$root/"
+ln -s ../cfg "$root/bin/cfg"
 install scripts/launcher.sh "$root/espalier"
 # Most of it is machine code, for which xz has a filter.
 level=${XZ_LEVEL:-6}

@@ -33,3 +33,4 @@ cd "$elsewhere"
 outsiders=$(LD_LIBRARY_PATH="$PWD/a folder/lib" ldd 'a folder/bin/espalier' | grep '=>' | grep -vF "$PWD" |
     grep -vE '^\s*lib(c|m|dl|rt|pthread|resolv|mvec)\.so') && fail "$archive lacks: $outsiders"
 check_start 'a folder/espalier'
+'a folder/espalier' info orchard >/dev/null || fail "the bundle does not find its cfgs by name"

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "nn/graph/cfg.h"
+#include "nn/graph/cfg_names.h"
 
 #include <limits.h>
 #include <math.h>
@@ -249,7 +250,10 @@ static bool read_file(Recipe *recipe, const char *path, bool printed, Error *err
 }
 
 bool recipe_read(Recipe *recipe, const char *path, Error *error) {
-    return read_file(recipe, path, false, error);
+    char *found = cfg_resolve(path, CFG_RECIPE, error);
+    bool ok = found && read_file(recipe, found, false, error);
+    free(found);
+    return ok;
 }
 
 bool recipe_read_printed(Recipe *recipe, const char *path, Error *error) {

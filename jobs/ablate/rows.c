@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "jobs/ablate/ablate.h"
 #include "jobs/slim.h"
+#include "nn/graph/cfg_names.h"
 
 #include <string.h>
 
@@ -44,8 +45,13 @@ static bool check_kind(const Row *row, const char *word, Error *error) {
                     "%s: is a model, and a row is a cfg or a results file; give it as --weights, or write its results "
                     "with 'espalier eval --save-detections'",
                     row->path);
-    if (!file_exists(row->path))
-        return FAIL(error, "%s: no such file; a row is [NAME=]CFG[+kmeans][+prune] or [NAME=]RESULTS.json", row->path);
+    if (!file_exists(row->path)) {
+        char *suggestion = row->key ? cfg_suggest(row->path, CFG_NETWORK) : NULL;
+        error_set(error, "%s: no such file; a row is [NAME=]CFG[+kmeans][+prune] or [NAME=]RESULTS.json%s", row->path,
+                  suggestion ? suggestion : "");
+        free(suggestion);
+        return false;
+    }
     return row->key || (!row->clusters && !row->prunes) ||
            FAIL(error, "%s: results are scored as given; +kmeans and +prune are for a cfg", word);
 }
@@ -78,7 +84,8 @@ bool study_add_row(Study *study, const char *word, Error *error) {
     if (!read_suffixes(row, row->name, word, error))
         return false;
     size_t named = (size_t)(skip_name(row->name) - row->name);
-    row->path = text_copy(row->name + named);
+    char *found = cfg_locate(".", row->name + named);
+    row->path = found ? found : text_copy(row->name + named);
     char *stem = path_stem(row->path);
     // Dots alone would name another folder.
     char *key = text_format("%s%s%s", stem[strspn(stem, ".")] ? stem : "model", row->clusters ? "+kmeans" : "",

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "nn/graph/cfg_names.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -253,6 +254,24 @@ static bool merge(Cfg *base, const Cfg *changes, Error *error) {
     return true;
 }
 
+static char *locate_base(const char *path, const Entry *entry, CfgKind kind, Error *error) {
+    char *folder = path_folder(path), *found = cfg_locate(folder, entry->value);
+    // A user's yolov5s.cfg may build on the shipped one.
+    bool is_itself = found && strcmp(file_identity(found).text, file_identity(path).text) == 0;
+    char *shipped = is_itself ? cfg_locate_shipped(entry->value) : NULL;
+    if (!found) {
+        char *beside = path_join(folder, entry->value), *suggestion = cfg_suggest(entry->value, kind);
+        (void)FAIL_AT(entry, error, "its base %s does not exist; base= is relative to this file's folder%s", beside,
+                      suggestion);
+        free(beside);
+        free(suggestion);
+    }
+    free(folder);
+    if (shipped)
+        free(found);
+    return shipped ? shipped : found;
+}
+
 static Cfg *read_with_bases(const char *path, int depth, Error *error) {
     char *text = file_read_text(path, MOST_BYTES, error);
     Cfg *cfg = text ? cfg_parse(text, path, error) : NULL;
@@ -260,19 +279,16 @@ static Cfg *read_with_bases(const char *path, int depth, Error *error) {
     const Entry *entry = cfg ? find_entry(cfg->sections, "base") : NULL;
     if (!entry)
         return cfg;
-    char *folder = path_folder(path), *base_path = path_join(folder, entry->value);
+    char *base_path = locate_base(path, entry, cfg_find(cfg, "net") ? CFG_NETWORK : CFG_RECIPE, error);
     Cfg *base = NULL;
     if (depth == MOST_BASES)
         (void)FAIL_AT(entry, error, "base= goes more than %d files deep; do they name each other?", MOST_BASES);
-    else if (!file_exists(base_path))
-        (void)FAIL_AT(entry, error, "its base %s does not exist; base= is relative to this file's folder", base_path);
-    else
+    else if (base_path)
         base = read_with_bases(base_path, depth + 1, error);
     if (base && !merge(base, cfg, error)) {
         cfg_free(base);
         base = NULL;
     }
-    free(folder);
     free(base_path);
     cfg_free(cfg);
     return base;
