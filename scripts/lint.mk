@@ -2,7 +2,7 @@
 FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 LINT_C = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
-LINT_SHELL = $(filter %.sh .ci/run,$(FILES))
+LINT_SHELL = $(filter %.sh %.bash .ci/run,$(FILES))
 # The files that call cuDNN and cuBLAS can be analysed only where those are installed.
 LINT_SKIPPED := $(if $(call cuda_found,nvcc),,$(filter $(CUDA_LIBRARY_USERS),$(FILES)))
 $(if $(LINT_SKIPPED),$(info Not analysing $(LINT_SKIPPED): $(CUDA_FOUND)))
@@ -18,7 +18,7 @@ lint-python:
 	@$(if $(LINT_PYTHON),ruff check -q $(LINT_PYTHON) && ruff format -q --diff $(LINT_PYTHON) && mypy $(LINT_PYTHON))
 
 lint-shell:
-	@$(if $(LINT_SHELL),shellcheck $(LINT_SHELL))
+	@$(if $(LINT_SHELL),shellcheck --external-sources $(LINT_SHELL))
 
 # The vector kernels are written once for all instruction sets, so one set is enough to analyse them. This is the
 # one for which clang 14 also knows _Float16.

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Names, or installs, the Debian packages that this machine lacks.
-#     packages.sh check|install GROUP...      the groups are build, dnnl, fonts, test and lint
+#     packages.sh check|install GROUP...      the groups are the first column below
+#     packages.sh libraries GROUP...          lists their libraries, present or not
 # It probes for what a package gives, so a library that came from elsewhere counts too.
 set -euo pipefail
 
@@ -42,6 +43,11 @@ dnnl  libdnnl-dev             header  dnnl_config.h
 test  libcmocka-dev           module  cmocka
 test  g++                     program g++
 test  ffmpeg                  program ffmpeg
+deb   dpkg-dev                program dpkg-shlibdeps
+check man-db                  package man-db
+arm   gcc-aarch64-linux-gnu   program aarch64-linux-gnu-gcc
+arm   libc6-dev-arm64-cross   package libc6-dev-arm64-cross
+arm   qemu-user               program qemu-aarch64
 lint  clang-format            program clang-format
 lint  clang-tidy              program clang-tidy
 lint  libomp-dev              package libomp-dev
@@ -54,7 +60,10 @@ action=$1
 shift
 missing=()
 while read -r group package probe subject; do
-    if [[ -n $group && " $* " == *" $group "* ]] && ! "has_$probe" "$subject" &>/dev/null; then
+    [[ -n $group && " $* " == *" $group "* ]] || continue
+    if [[ $action == libraries ]]; then
+        [[ $probe != @(module|header|openblas) ]] || echo "$package"
+    elif ! "has_$probe" "$subject" &>/dev/null; then
         missing+=("$package")
     fi
 done <<<"$NEEDS"

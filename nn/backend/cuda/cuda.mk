@@ -4,7 +4,7 @@ CUDA ?= 1
 
 CUDA_FOUND :=
 CUDA_ABSENCE := CUDA=0
-ifneq ($(filter lint,$(GOALS))$(and $(filter-out 0,$(CUDA)),$(filter-out test sanitize clean,$(GOALS))),)
+ifneq ($(filter lint,$(GOALS))$(and $(filter-out 0,$(CUDA)),$(filter-out test sanitize test-arm clean uninstall,$(GOALS))),)
 CUDA_FOUND := $(shell CUDA_HOME='$(CUDA_HOME)' scripts/find_cuda.sh $(NVCC))
 CUDA_ABSENCE := $(if $(filter 0,$(CUDA)),CUDA=0,$(if $(filter 0,$(.SHELLSTATUS)),,$(CUDA_FOUND)))
 endif
