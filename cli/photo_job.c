@@ -119,10 +119,20 @@ void photo_job_print_source(const PhotoJob *job, const Photo *photo) {
     print_source(job->frame.source, &job->frame, photo);
 }
 
-void photo_job_print(const PhotoJob *job, int index, const Photo *photo, Detections found) {
+void photo_job_print_count(const PhotoJob *job, int index, const Photo *photo, int count) {
     print_source(job->files.paths[index], &job->frame, photo);
-    printf(": %d detection%s\n", found.count, found.count == 1 ? "" : "s");
-    for (const Detection *item = found.items; item < found.items + found.count; item++)
-        printf("  %.3f  [%4.0f, %4.0f, %4.0f, %4.0f]  %s\n", item->score, item->box.left, item->box.top,
-               item->box.right, item->box.bottom, job->model->class_names[item->class_index]);
+    printf(": %d detection%s\n", count, count == 1 ? "" : "s");
+}
+
+void photo_job_print_detection(const PhotoJob *job, const Detection *item) {
+    printf("  %.3f  [%4.0f, %4.0f, %4.0f, %4.0f]  %s", item->score, item->box.left, item->box.top, item->box.right,
+           item->box.bottom, job->model->class_names[item->class_index]);
+}
+
+void photo_job_print(const PhotoJob *job, int index, const Photo *photo, Detections found) {
+    photo_job_print_count(job, index, photo, found.count);
+    for (int i = 0; i < found.count; i++) {
+        photo_job_print_detection(job, &found.items[i]);
+        putchar('\n');
+    }
 }

@@ -73,3 +73,7 @@ void photo_job_print_source(const PhotoJob *job, const Photo *photo);
 
 // That and the detections.
 void photo_job_print(const PhotoJob *job, int index, const Photo *photo, Detections found);
+
+// Its parts: the first line, and a detection's line without its end.
+void photo_job_print_count(const PhotoJob *job, int index, const Photo *photo, int count);
+void photo_job_print_detection(const PhotoJob *job, const Detection *item);

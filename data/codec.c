@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codecs/format.h"
+#include "data/depth.h"
 
 #include <errno.h>
 #include <libexif/exif-data.h>
@@ -40,6 +41,8 @@ static bool decode_by_content(Decoding *decoding, Error *error) {
         return FAIL(error, "the file is empty; copy it again from its source");
     if (fseek(decoding->file, 0, SEEK_SET) != 0)
         return FAIL(error, "%s", strerror(errno));
+    if (decoding->as_depth && memcmp(start, "\x89PNG", 4) != 0)
+        return FAIL(error, "is not a PNG; " SAVE_DEPTH);
     if (memcmp(start, "\xFF\xD8\xFF", 3) == 0)
         return decode_jpeg(decoding, error);
     if (memcmp(start, "\x89PNG", 4) == 0)
@@ -158,6 +161,19 @@ bool image_read_resized(const char *path, int width, int height, Resize method, 
         free(decoding.image.pixels);
     }
     return ok && turn_upright(stored, decoding.orientation, image, error);
+}
+
+bool depth_read(const char *path, DepthImage *depth, Error *error) {
+    *depth = (DepthImage){0};
+    Decoding decoding = {.path = path, .as_depth = true};
+    if (!decode(&decoding, error))
+        return false;
+    if (decoding.orientation != 1) {
+        free(decoding.image.pixels);
+        return FAIL(error, "%s: has been turned (EXIF orientation %d); " SAVE_DEPTH, path, decoding.orientation);
+    }
+    *depth = (DepthImage){decoding.width, decoding.height, (uint16_t *)decoding.image.pixels};
+    return true;
 }
 
 bool image_write(const char *path, const Image *image, Error *error) {

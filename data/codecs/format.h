@@ -8,6 +8,7 @@ typedef struct {
     const char *path;
     FILE *file;                      // at its start
     bool header_only;                // leave `image` empty
+    bool as_depth;                   // `image` holds two bytes a pixel, in the machine's order; other files fail
     int wanted_width, wanted_height; // upright; a decoder may shrink the picture as far as this, unless it is zero
 
     int width, height, orientation; // as stored
@@ -35,4 +36,5 @@ bool resize_part(const Image *source, double right, double bottom, int width, in
                  Error *error);
 
 #define CUT_OFF "the image is cut off; copy it again from its source"
+#define SAVE_DEPTH "save the depth frame itself, as a 16-bit grey PNG"
 #define DAMAGED(format) "the " format " image cannot be decoded (%s); copy or export it again"

@@ -17,19 +17,35 @@ static void on_warning(png_structp codec, const char *cause) {
     (void)cause;
 }
 
+static bool ask_for_depth(png_structp codec, png_infop info, Error *error) {
+    if (png_get_color_type(codec, info) != PNG_COLOR_TYPE_GRAY)
+        return FAIL(error, "has colours, so it is only a picture of the depth; " SAVE_DEPTH);
+    if (png_get_bit_depth(codec, info) != 16)
+        return FAIL(error, "has %d bits a pixel, which hold no distances; " SAVE_DEPTH, png_get_bit_depth(codec, info));
+    if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
+        png_set_swap(codec);
+    return true;
+}
+
 // Not libpng's simplified reader, which takes 16-bit samples for linear light and brightens them.
-static bool read_pixels(png_structp codec, png_infop info, Decoding *decoding, Error *error) {
+static bool ask_for_colours(png_structp codec) {
     png_set_expand(codec);
     png_set_scale_16(codec);
     png_set_strip_alpha(codec);
     png_set_gray_to_rgb(codec);
+    return true;
+}
+
+static bool read_pixels(png_structp codec, png_infop info, Decoding *decoding, Error *error) {
+    if (!(decoding->as_depth ? ask_for_depth(codec, info, error) : ask_for_colours(codec)))
+        return false;
     int passes = png_set_interlace_handling(codec);
     png_read_update_info(codec, info);
     if (!image_create(&decoding->image, decoding->width, decoding->height, error))
         return false;
     for (int pass = 0; pass < passes; pass++)
         for (int y = 0; y < decoding->height; y++)
-            png_read_row(codec, decoding->image.pixels + (size_t)y * decoding->width * 3, NULL);
+            png_read_row(codec, decoding->image.pixels + y * png_get_rowbytes(codec, info), NULL);
     return true;
 }
 

@@ -1,0 +1,138 @@
+#include "cli/depth.h"
+
+#include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/codec.h"
+#include "data/depth.h"
+#include "data/table.h"
+
+#include <ctype.h>
+#include <string.h>
+
+void depth_options(Parser *parser, DepthJob *job) {
+    option_text(parser, "depth", "FILE|DIR", &job->given,
+                "add positions in metres, from an aligned 16-bit depth PNG or a folder of them");
+    option_number(parser, "depth-scale", &job->scale, 1e-6, 0.1, "metres in a unit of depth (default 0.001)");
+    camera_option(parser, &job->camera);
+}
+
+bool depth_check_usage(DepthJob *job, Parser *parser, Error *error) {
+    if (!job->given && (job->camera.given || job->scale))
+        return FAIL_USAGE(parser, error, "--intrinsics and --depth-scale need --depth");
+    if (job->given && !job->camera.given)
+        return FAIL_USAGE(parser, error, "--depth needs --intrinsics FX,FY,CX,CY: those of the colour camera");
+    job->scale = job->scale ? job->scale : 0.001;
+    return camera_read(&job->camera, parser, error);
+}
+
+// As cameras' own tools name a pair: row1_Color and row1_Depth. NULL if the name has no such word.
+static char *swap_word(const char *stem) {
+    static const char *const words[] = {"color", "colour", "rgb"};
+    for (int i = 0; i < COUNT_OF(words); i++) {
+        const char *place = strcasestr(path_name(stem), words[i]);
+        if (place)
+            return text_format("%.*s%cepth%s.png", (int)(place - stem), stem,
+                               isupper((unsigned char)*place) ? 'D' : 'd', place + strlen(words[i]));
+    }
+    return NULL;
+}
+
+static char *find_partner(const char *folder, const char *photo, const char *stem) {
+    char *names[] = {swap_word(stem), text_format("%s_depth.png", stem), text_format("%s.png", stem)}, *found = NULL;
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        char *path = !found && names[i] ? path_join(folder, names[i]) : NULL;
+        if (path && file_exists(path) && strcmp(file_identity(path).text, file_identity(photo).text) != 0)
+            found = path;
+        else
+            free(path);
+        free(names[i]);
+    }
+    return found;
+}
+
+static bool pair_folder(DepthJob *job, const PhotoFiles *files, Error *error) {
+    Table takers = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < files->count; i++) {
+        job->paths[i] = find_partner(job->given, files->paths[i], files->stems[i]);
+        const char *first = files->paths[job->paths[i] ? table_add(&takers, job->paths[i], i) : i];
+        if (strcmp(file_identity(first).text, file_identity(files->paths[i]).text) != 0)
+            ok = FAIL(error, "%s: could be the depth of %s or of %s; give only one of them", job->paths[i], first,
+                      files->paths[i]);
+    }
+    table_free(&takers);
+    return ok;
+}
+
+bool depth_open(DepthJob *job, const PhotoFiles *files, Error *error) {
+    if (!job->given)
+        return true;
+    for (int i = 0; i < files->count; i++)
+        if (files->kinds[i] != VIDEO_NONE)
+            return FAIL(error,
+                        "%s: is a video, and --depth is for still photos; save pairs of frames, or use the library",
+                        files->paths[i]);
+    job->paths = NEW(char *, files->count);
+    job->path_count = files->count;
+    if (folder_exists(job->given))
+        return pair_folder(job, files, error);
+    if (!file_exists(job->given))
+        return FAIL(error, "%s: there is no such file or folder; --depth takes one", job->given);
+    if (files->count > 1)
+        return FAIL(error, "%s: is the depth of one photo, not of %d; give --depth a folder", job->given, files->count);
+    job->paths[0] = text_copy(job->given);
+    return true;
+}
+
+void depth_close(DepthJob *job) {
+    for (int i = 0; i < job->path_count; i++)
+        free(job->paths[i]);
+    free(job->paths);
+}
+
+static bool read_aligned(const DepthJob *job, const char *photo, const char *path, DepthImage *depth, Error *error) {
+    ImageHeader header;
+    if (!image_inspect(photo, false, &header, error))
+        return false;
+    if (header.orientation != 1)
+        return FAIL(error,
+                    "%s: has been turned (EXIF orientation %d), so it cannot be aligned with its depth; give the "
+                    "colour frame as the camera took it",
+                    photo, header.orientation);
+    if (!depth_read(path, depth, error))
+        return false;
+    if (depth->width != header.width || depth->height != header.height)
+        return FAIL(error, "%s: is %d x %d, but %s is %d x %d; align the depth to the colour frame before saving it",
+                    path, depth->width, depth->height, photo, header.width, header.height);
+    return camera_check_size(&job->camera, photo, header.width, header.height, error);
+}
+
+Pick *depth_locate(const DepthJob *job, const PhotoFiles *files, int index, Detections found, Error *error) {
+    const char *photo = files->paths[index], *stem = files->stems[index];
+    if (!job->paths[index])
+        return FAIL_NULL(error, "%s: has no depth picture in %s; name it %s.png or %s_depth.png", photo, job->given,
+                         stem, stem);
+    DepthImage depth = {0};
+    Pick *picks = read_aligned(job, photo, job->paths[index], &depth, error) ? NEW(Pick, found.count) : NULL;
+    DepthView view = {depth.values, depth.width, depth.height, depth.width * sizeof *depth.values, (float)job->scale};
+    for (int i = 0; picks && i < found.count; i++)
+        picks[i] = pick_locate(&view, &job->camera.intrinsics, found.items[i].box);
+    free(depth.values);
+    return picks;
+}
+
+void pick_add_json(const Pick *pick, json_t *detection) {
+    bool ok = pick->status == PICK_OK;
+    const float *place = pick->position;
+    json_object_set_new(detection, "position", ok ? json_pack("[fff]", place[0], place[1], place[2]) : json_null());
+    json_object_set_new(detection, "diameter", ok ? json_real(pick->diameter) : json_null());
+    json_object_set_new(detection, "position_status", json_string(pick_status_name(pick->status)));
+}
+
+void pick_print(const Pick *pick) {
+    if (pick->status == PICK_OK)
+        printf("  at (%.3f, %.3f, %.3f) m", pick->position[0], pick->position[1], pick->position[2]);
+    else
+        printf("  no position (%s)", pick_status_name(pick->status));
+}
