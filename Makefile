@@ -79,6 +79,8 @@ $(BUILD)/%.o: %.c
 	@echo "compile $<"
 	$(COMPILE) -c $< -o $@
 
+include library/library.mk
+
 $(BUILD)/core.a: $(OBJECTS)
 $(BUILD)/support.a: $(TEST_SUPPORT)
 $(BUILD)/core.a $(BUILD)/support.a: $(BUILD)/link.settings

@@ -59,9 +59,14 @@ const char *scratch_text(const char *name, const char *text) {
 }
 
 Outcome run_program(const char *const *arguments) {
+    const char *program = getenv("ESPALIER");
+    return run_other(program ? program : "build/espalier", arguments);
+}
+
+Outcome run_other(const char *program, const char *const *arguments) {
     enum { MOST_ARGUMENTS = 64, LARGEST_OUTPUT = 64 << 20 };
     static char *outputs[2];
-    const char *program = getenv("ESPALIER"), *words[MOST_ARGUMENTS + 2] = {program ? program : "build/espalier"};
+    const char *words[MOST_ARGUMENTS + 2] = {program};
     const char *files[] = {scratch_path(".stdout"), scratch_path(".stderr")};
     for (int i = 0; i < MOST_ARGUMENTS && arguments[i]; i++)
         words[i + 1] = arguments[i];
@@ -71,9 +76,9 @@ Outcome run_program(const char *const *arguments) {
         posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO + i, files[i], O_WRONLY | O_CREAT | O_TRUNC, 0600);
     pid_t child;
     int status = 0;
-    require(posix_spawn(&child, words[0], &actions, NULL, (char *const *)words, environ) == 0 &&
+    require(posix_spawnp(&child, words[0], &actions, NULL, (char *const *)words, environ) == 0 &&
                 waitpid(child, &status, 0) == child,
-            "$ESPALIER cannot be run");
+            "a program cannot be run; is $ESPALIER right?");
     posix_spawn_file_actions_destroy(&actions);
     for (int i = 0; i < 2; i++) {
         Error error;

@@ -20,6 +20,9 @@ typedef struct {
 Outcome run_program(const char *const *arguments);
 #define RUN_ESPALIER(...) run_program((const char *const[]){__VA_ARGS__, NULL})
 
+Outcome run_other(const char *program, const char *const *arguments); // looks in PATH for a bare name
+#define RUN_COMMAND(program, ...) run_other(program, (const char *const[]){__VA_ARGS__, NULL})
+
 // Needs cmocka.h and string.h.
 #define assert_contains(text, part)                                                                                    \
     do {                                                                                                               \
