@@ -46,7 +46,7 @@ static Value write_turned(Exporter *exporter, Value x) {
 static Value write_reduce(Exporter *exporter, const Node *node) {
     Attributes summary = node->attributes;
     Shape map = INPUT(exporter->graph, node, 0)->shape;
-    Value x = exported_input(exporter, node, 0), parts[2];
+    Value x = exported_input(exporter, node, 0), parts[2] = {0};
     if (!summary.rows && !summary.columns)
         return emit_unary(exporter, "GlobalAveragePool", x);
     int count = 0;
