@@ -15,6 +15,7 @@ typedef struct {
     Detector *detector;
     Tiler *tiler;
     bool capped; // the source in hand has been warned of
+    bool begun;  // a photo has been reported
     int without_depth;
 } Detect;
 
@@ -25,6 +26,15 @@ typedef struct {
     const char *written; // the path of the picture, the video or the saved image; or NULL
 } Result;
 
+// What was looked for, so that `route --boxes` can tell "nobody there" from "nobody sought".
+static json_t *search_json(const PhotoJob *job) {
+    json_t *classes = json_array();
+    for (int i = 0; i < job->model->graph.heads.class_count; i++)
+        if (job->wanted[i])
+            json_array_append_new(classes, json_text(job->model->class_names[i]));
+    return json_pack("{so sf}", "classes", classes, "conf", job->confidence);
+}
+
 static void report_json(const Detect *detect, int index, const Photo *photo, const Result *result) {
     const PhotoJob *job = &detect->job;
     json_t *line = photo_job_json(job, index, photo, result->found);
@@ -33,6 +43,8 @@ static void report_json(const Detect *detect, int index, const Photo *photo, con
     const char *key = detect->saving.folder ? "saved" : job->frame.timed ? "video" : "picture";
     if (result->written)
         json_object_set_new(line, key, json_text(result->written));
+    if (!detect->begun)
+        json_object_set_new(line, "search", search_json(job));
     log_progress_end();
     print_json(line);
 }
@@ -61,6 +73,7 @@ static bool write_and_report(Detect *detect, int index, Photo *photo, Result *re
     if (job->out && !result->written)
         return false;
     (job->json ? report_json : report_text)(detect, index, photo, result);
+    detect->begun = true;
     return true;
 }
 
