@@ -8,17 +8,19 @@
 #include "data/synth/render.h"
 
 #include <glib.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char *const CLASS_NAMES[SUBJECT_KINDS] = {[SUBJECT_TRUNK] = "trunk", [SUBJECT_PERSON] = "person"};
 
 static const char POSES_HEADER[] = "file,season,light,width,height,fx,fy,cx,cy,yaw_degrees,pitch_degrees,offset_m,"
-                                   "height_m,row_spacing_m,end_x,end_y\n";
+                                   "height_m,row_spacing_m,end_x,end_y,person_x_m\n";
 
 // What is left of an image once its files are written.
 typedef struct {
     char *pose_row;
     int labels[SUBJECT_KINDS], difficult;
+    float person_x; // of the labelled person nearest the lane's middle
 } Record;
 
 static bool create_folders(const char *folder, int count, Error *error) {
@@ -41,7 +43,7 @@ static bool write_text(const char *folder, const char *name, GString *text, Erro
 }
 
 // Slivers get no label, and what a labeller could hardly make out is marked difficult.
-static void append_object(GString *xml, SubjectKind kind, Sighting sighting, const Image *image, Record *record) {
+static void append_object(GString *xml, Subject subject, Sighting sighting, const Image *image, Record *record) {
     if (sighting.area < 4)
         return;
     long left = lrintf(sighting.box.left), top = lrintf(sighting.box.top);
@@ -55,8 +57,11 @@ static void append_object(GString *xml, SubjectKind kind, Sighting sighting, con
                            "\t\t<truncated>%d</truncated>\n\t\t<difficult>%d</difficult>\n\t\t<bndbox>\n"
                            "\t\t\t<xmin>%ld</xmin>\n\t\t\t<ymin>%ld</ymin>\n"
                            "\t\t\t<xmax>%ld</xmax>\n\t\t\t<ymax>%ld</ymax>\n\t\t</bndbox>\n\t</object>\n",
-                           CLASS_NAMES[kind], truncated, difficult, left, top, right, bottom);
-    record->labels[kind]++;
+                           CLASS_NAMES[subject.kind], truncated, difficult, left, top, right, bottom);
+    if (subject.kind == SUBJECT_PERSON &&
+        (!record->labels[SUBJECT_PERSON] || fabsf(subject.foot.x) < fabsf(record->person_x)))
+        record->person_x = subject.foot.x;
+    record->labels[subject.kind]++;
     record->difficult += difficult;
 }
 
@@ -70,19 +75,22 @@ static GString *annotation(const Orchard *orchard, const Sighting *sightings, co
                            "\t<segmented>0</segmented>\n",
                            SEASON_LOOKS[orchard->season].name, path_name(name), image->width, image->height);
     for (int i = 0; i < orchard->subject_count; i++)
-        append_object(xml, orchard->subjects[i].kind, sightings[i], image, record);
+        append_object(xml, orchard->subjects[i], sightings[i], image, record);
     return g_string_append(xml, "</annotation>\n");
 }
 
-static char *pose_row(const Orchard *orchard, const Image *image, const char *name) {
+static char *pose_row(const Orchard *orchard, const Image *image, const char *name, const Record *record) {
     Pose pose = orchard->pose;
     Camera camera = camera_of(pose, image->width, image->height);
     Vector end = camera_project(&camera, vector_add(camera.position, (Vector){0, 0, 1}));
-    return text_format("%s,%s,%s,%d,%d,%.3f,%.3f,%.1f,%.1f,%.4f,%.4f,%.4f,%.4f,%.4f,%.3f,%.3f\n", name,
+    char person[32] = "";
+    if (record->labels[SUBJECT_PERSON])
+        snprintf(person, sizeof person, "%.3f", record->person_x);
+    return text_format("%s,%s,%s,%d,%d,%.3f,%.3f,%.1f,%.1f,%.4f,%.4f,%.4f,%.4f,%.4f,%.3f,%.3f,%s\n", name,
                        SEASON_LOOKS[orchard->season].name, orchard->back_light ? "back" : "front", image->width,
                        image->height, camera.focal_length, camera.focal_length, camera.centre_x, camera.centre_y,
                        pose.yaw * 180 / M_PI, pose.pitch * 180 / M_PI, pose.offset, pose.height, orchard->row_spacing,
-                       end.x, end.y);
+                       end.x, end.y, person);
 }
 
 static bool write_scene(const char *folder, const SynthOptions *options, int index, Record *record, Error *error) {
@@ -95,7 +103,7 @@ static bool write_scene(const char *folder, const SynthOptions *options, int ind
               render_orchard(&orchard, &image, sightings, error) && image_write(path, &image, error) &&
               write_text(folder, xml_name, annotation(&orchard, sightings, &image, name, record), error);
     if (ok)
-        record->pose_row = pose_row(&orchard, &image, name);
+        record->pose_row = pose_row(&orchard, &image, name, record);
     free(image.pixels);
     free(path);
     free(xml_name);
