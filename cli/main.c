@@ -7,14 +7,14 @@
 #include <string.h>
 
 extern const Command command_slim, command_train, command_prune, command_finetune, command_gradcam, command_report,
-    command_ablate, command_eval, command_detect, command_check, command_anchors, command_info, command_bench,
-    command_split, command_augment, command_synth, command_selftest, command_quantize, command_export;
+    command_ablate, command_eval, command_detect, command_route, command_check, command_anchors, command_info,
+    command_bench, command_split, command_augment, command_synth, command_selftest, command_quantize, command_export;
 
 static const Command *const commands[] = {
-    &command_slim,   &command_train,   &command_prune,  &command_finetune, &command_quantize,
-    &command_export, &command_gradcam, &command_report, &command_ablate,   &command_eval,
-    &command_detect, &command_check,   &command_split,  &command_augment,  &command_anchors,
-    &command_info,   &command_bench,   &command_synth,  &command_selftest,
+    &command_slim,    &command_train,   &command_prune,  &command_finetune, &command_quantize,
+    &command_export,  &command_gradcam, &command_report, &command_ablate,   &command_eval,
+    &command_detect,  &command_route,   &command_check,  &command_split,    &command_augment,
+    &command_anchors, &command_info,    &command_bench,  &command_synth,    &command_selftest,
 };
 
 enum { EXIT_USAGE = 2 };

@@ -108,22 +108,35 @@ static void blend_surface(Image *image, cairo_surface_t *surface, int left, int 
     }
 }
 
-void draw_detections(Image *image, const Detection *detections, int count, char *const *class_names) {
+void draw_on_image(Image *image, Painter paint, const void *context) {
     enum { PATCH = 4096 }; // a cairo surface cannot hold a panorama
-    float side = sqrtf((float)image->width * image->height);
-    Overlay overlay = {image->width,       image->height, detections, count, class_names, fmaxf(1, roundf(side / 320)),
-                       fmaxf(9, side / 52)};
-    for (int top = 0; count && top < image->height; top += PATCH)
+    for (int top = 0; top < image->height; top += PATCH)
         for (int left = 0; left < image->width; left += PATCH) {
             cairo_surface_t *surface = cairo_image_surface_create(
                 CAIRO_FORMAT_ARGB32, LESSER(PATCH, image->width - left), LESSER(PATCH, image->height - top));
             cairo_t *cairo = cairo_create(surface);
             cairo_translate(cairo, -left, -top);
-            draw_overlay(cairo, &overlay);
+            paint(cairo, context);
             cairo_destroy(cairo);
             blend_surface(image, surface, left, top);
             cairo_surface_destroy(surface);
         }
+}
+
+Overlay overlay_for(const Image *image, const Detection *detections, int count, char *const *class_names) {
+    float side = sqrtf((float)image->width * image->height);
+    return (Overlay){image->width,       image->height, detections, count, class_names, fmaxf(1, roundf(side / 320)),
+                     fmaxf(9, side / 52)};
+}
+
+static void paint_overlay(cairo_t *cairo, const void *overlay) {
+    draw_overlay(cairo, overlay);
+}
+
+void draw_detections(Image *image, const Detection *detections, int count, char *const *class_names) {
+    Overlay overlay = overlay_for(image, detections, count, class_names);
+    if (count)
+        draw_on_image(image, paint_overlay, &overlay);
 }
 
 static float mix(float from, float to, float share) {

@@ -19,6 +19,13 @@ typedef struct {
 
 void draw_overlay(cairo_t *cairo, const Overlay *overlay);
 
+// The overlay that draw_detections draws.
+Overlay overlay_for(const Image *image, const Detection *detections, int count, char *const *class_names);
+
+// Lays what is painted, in the image's pixels, over it. A large image is painted several times, in patches.
+typedef void (*Painter)(cairo_t *cairo, const void *context);
+void draw_on_image(Image *image, Painter paint, const void *context);
+
 // Bilinear between the centres of the cells, at a place given in cells from the map's corner.
 float heat_at(const float *heat, int width, int height, float x, float y);
 

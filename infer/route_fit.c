@@ -31,7 +31,7 @@ static Foot foot_of(Box box, const Lens *lens) {
     Foot foot = {(box.left + box.right) / 2, box.bottom, box.right - box.left, box.bottom - box.top, 0, 0, 0};
     foot.radius = fminf(0.2F, foot.width / 2 / hypotf(lens->fx, foot.x - lens->cx));
     foot.x_variance = square(lens->pixel) + square(0.1F * foot.width);
-    foot.y_variance = square(lens->pixel) + square(0.01F * foot.height);
+    foot.y_variance = square(1.25F * lens->pixel) + square(0.015F * foot.height);
     return foot;
 }
 

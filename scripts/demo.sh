@@ -21,10 +21,12 @@ step "$espalier" slim cfg/yolov5n.cfg "$out/orchard" --recipe cfg/scratch.cfg --
     --out "$out/run"
 step "$espalier" synth "$out/unseen" --count 8 --seed 1
 step "$espalier" detect "$out/run/pruned.safetensors" "$out"/unseen/*/*.jpg --conf 0.5 --out "$out/detections"
+step "$espalier" route "$out/run/pruned.safetensors" "$out"/unseen/*/*.jpg --out "$out/routes"
 
 cat <<END
 
 Done in $((SECONDS / 60)) min $((SECONDS % 60)) s. Look at:
+  $out/routes/                  the way between the rows, and who blocks it
   $out/detections/              the pruned detector's boxes on scenes that it has never seen
   $out/run/report.html          accuracy before and after pruning, training curves and Grad-CAM heat maps
   $out/run/pruned.safetensors   the model
