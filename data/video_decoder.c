@@ -21,6 +21,9 @@ static const double TICKS_A_SECOND = 1e6;
 // No playlists or image sequences, which name further files and addresses.
 #define CONTAINERS "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,ogg,h264,hevc,yuv4mpegpipe,mjpeg,jpeg_pipe"
 
+// Ends a scale filter's flags. By way of planes, exact colours take half the time.
+#define TO_RGB "accurate_rnd+full_chroma_int,format=gbrp,scale,format=rgb24"
+
 static bool check_address(const char *source, Error *error) {
     if (strncasecmp(source, "rtsp://", 7) != 0 && strncasecmp(source, "rtsps://", 8) != 0)
         return FAIL(error, "is no file, and of streams only rtsp:// and rtsps:// are read");
@@ -44,12 +47,11 @@ static bool check_source(const char *source, VideoKind kind, Error *error) {
 // The scaled picture is made in the same way with or without the original, so that detections do not depend on that.
 static char *describe_filters(const VideoOptions *options) {
     char *scale = text_format("scale=w='max(1,trunc(iw*sar*%d/max(iw*sar,ih)+1e-6))':"
-                              "h='max(1,trunc(ih*%d/max(iw*sar,ih)+1e-6))':flags=area+accurate_rnd+full_chroma_int,"
-                              "format=rgb24,split[scaled]",
+                              "h='max(1,trunc(ih*%d/max(iw*sar,ih)+1e-6))':flags=area+" TO_RGB ",split[scaled]",
                               options->size, options->size);
     char *filters = options->with_originals
                         ? text_format("[0:V:0]split=3[original][a][b];[a]%s[below];"
-                                      "[b]scale=flags=bilinear+accurate_rnd+full_chroma_int,format=rgb24[above];"
+                                      "[b]scale=flags=bilinear+" TO_RGB "[above];"
                                       "[above][below]xstack=layout=0_0|0_h0[pixels]",
                                       scale)
                         : text_format("[0:V:0]split[original][a];[a]%s[pixels]", scale);
