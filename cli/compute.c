@@ -21,13 +21,14 @@ static bool needs_int8(const Compute *compute) {
     return compute->int8 == INT8_NEEDED || compute->precision_choice == PRECISION_INT8;
 }
 
-static Device *open_device(const Compute *compute, Error *error) {
+static Device *open_device(Compute *compute, Error *error) {
     enum { AUTO, CPU, CUDA };
     if (compute->device_choice == CPU || (compute->device_choice == AUTO && (needs_int8(compute) || !gpu_is_present())))
         return cpu_open(compute->threads, NULL, error);
     if (compute->threads)
         omp_set_num_threads(compute->threads);
     Device *device = gpu_open(error);
+    compute->on_gpu = device != NULL;
     if (device || compute->device_choice == CUDA)
         return device;
     log_warning("the GPU cannot be used: %s", error->message);

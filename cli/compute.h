@@ -13,7 +13,8 @@ enum { PRECISION_AUTO, PRECISION_F32, PRECISION_BF16, PRECISION_F16, PRECISION_I
 typedef struct {
     Int8Use int8; // set by the command, before compute_options
     int device_choice, precision_choice, threads;
-    Device *device; // these two are set by compute_open
+    Device *device; // these three are set by compute_open
+    bool on_gpu;
     Type precision; // of all that is not int8
 } Compute;
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "data/codec.h"
 
+#include <omp.h>
 #include <signal.h>
 #include <string.h>
 
@@ -120,7 +121,8 @@ static bool visit_video(Tour *tour, int index, Error *error) {
     VideoKind kind = job->files.kinds[index];
     struct sigaction before[COUNT_OF(SIGNALS)];
     catch_signals(before);
-    VideoOptions options = {job->options.size, wants_originals(job), PATIENCE_SECONDS, &interrupted};
+    bool shares_cores = !job->compute.on_gpu && omp_get_max_threads() >= omp_get_num_procs();
+    VideoOptions options = {job->options.size, wants_originals(job), shares_cores, PATIENCE_SECONDS, &interrupted};
     VideoReader *reader =
         video_open(kind == VIDEO_STREAM ? job->files.address : job->files.paths[index], &options, error);
     bool ok = true, readable = reader != NULL;

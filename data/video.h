@@ -36,6 +36,9 @@ typedef struct {
 typedef struct {
     int size;
     bool with_originals;
+    // The caller keeps every core busy. A decoder beside it would hold up all of its threads at each barrier, so a
+    // file is then decoded in bursts while the caller waits.
+    bool shares_cores;
     double patience;         // the seconds that a live source may be silent; twice that before its first frame
     const atomic_bool *stop; // may be NULL; once it is set, the video ends as if it had no more frames
 } VideoOptions;

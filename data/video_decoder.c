@@ -49,12 +49,11 @@ static char *describe_filters(const VideoOptions *options) {
     char *scale = text_format("scale=w='max(1,trunc(iw*sar*%d/max(iw*sar,ih)+1e-6))':"
                               "h='max(1,trunc(ih*%d/max(iw*sar,ih)+1e-6))':flags=area+" TO_RGB ",split[scaled]",
                               options->size, options->size);
-    char *filters = options->with_originals
-                        ? text_format("[0:V:0]split=3[original][a][b];[a]%s[below];"
-                                      "[b]scale=flags=bilinear+" TO_RGB "[above];"
-                                      "[above][below]xstack=layout=0_0|0_h0[pixels]",
-                                      scale)
-                        : text_format("[0:V:0]split[original][a];[a]%s[pixels]", scale);
+    char *filters = options->with_originals ? text_format("[0:V:0]split=3[original][a][b];[a]%s[below];"
+                                                          "[b]scale=flags=bilinear+" TO_RGB "[above];"
+                                                          "[above][below]xstack=layout=0_0|0_h0[pixels]",
+                                                          scale)
+                                            : text_format("[0:V:0]split[original][a];[a]%s[pixels]", scale);
     free(scale);
     return filters;
 }

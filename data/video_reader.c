@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "data/video_decoder.h"
 
-enum { MOST_WAITING = 16, MOST_WAITING_BYTES = 64 << 20 };
+enum { MOST_WAITING = 32, MOST_WAITING_BYTES = 64 << 20 };
 
 // Frames change hands by being swapped, so their pixels are neither copied nor allocated again.
 struct VideoReader {
@@ -16,6 +16,7 @@ struct VideoReader {
     pthread_cond_t arrived;
     VideoFrame ring[MOST_WAITING];
     int first, count, capacity;
+    bool bursting; // the caller waits until the ring is full
     Decoding state;
     Error error;
 };
@@ -32,17 +33,23 @@ static int capacity_for(const VideoFrame *frame) {
     return frame->format.live ? 1 : (int)GREATER(LESSER(MOST_WAITING_BYTES / (3 * pixels), MOST_WAITING), 2);
 }
 
+static bool takes_turns(const VideoReader *reader) {
+    return reader->decoder.options.shares_cores && !reader->decoder.format.live;
+}
+
 static void deliver(VideoReader *reader) {
     bool live = reader->filling.format.live;
     reader->capacity = capacity_for(&reader->filling);
     if (live)
         reader->count = 0; // a frame that still waits is stale now
     swap_frames(&reader->filling, &reader->ring[(reader->first + reader->count++) % reader->capacity]);
-    pthread_cond_signal(&reader->arrived);
-    // A decoder at work holds up all of a network's threads, so a file is read in bursts.
-    if (!live && reader->count == reader->capacity)
-        while (reader->count > 1 && !reader->crew.closing)
-            pthread_cond_wait(&reader->crew.work, &reader->crew.lock);
+    if (reader->count == reader->capacity)
+        reader->bursting = false;
+    if (!reader->bursting)
+        pthread_cond_signal(&reader->arrived);
+    while (!live && !reader->crew.closing &&
+           (takes_turns(reader) ? !reader->bursting : reader->count == reader->capacity))
+        pthread_cond_wait(&reader->crew.work, &reader->crew.lock);
 }
 
 static void *read_ahead(void *argument) {
@@ -93,7 +100,11 @@ void video_close(VideoReader *reader) {
 
 bool video_next(VideoReader *reader, VideoFrame **frame, Error *error) {
     pthread_mutex_lock(&reader->crew.lock);
-    while (!reader->count && reader->state == DECODED_FRAME)
+    if (!reader->count && takes_turns(reader)) {
+        reader->bursting = true;
+        pthread_cond_signal(&reader->crew.work);
+    }
+    while ((!reader->count || reader->bursting) && reader->state == DECODED_FRAME)
         pthread_cond_wait(&reader->arrived, &reader->crew.lock);
     const atomic_bool *stop = reader->decoder.options.stop;
     bool stopped = stop && *stop;
@@ -102,7 +113,8 @@ bool video_next(VideoReader *reader, VideoFrame **frame, Error *error) {
     if (*frame) {
         swap_frames(*frame, &reader->ring[reader->first]);
         reader->first = (reader->first + 1) % reader->capacity;
-        if (--reader->count <= 1)
+        reader->count--;
+        if (!takes_turns(reader))
             pthread_cond_signal(&reader->crew.work);
     } else if (!ok) {
         *error = reader->error;

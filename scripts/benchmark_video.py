@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Time `detect` on H.264 video against `bench`, and follow its memory over 10,000 frames.
 
-The clips pan across a photo, with sensor-like noise, and are encoded at 4 Mbit/s. A video's rate runs from the arrival
-of its first line to that of its last, so it leaves out the start, as `bench` does. The two take turns, and each
-figure is the median of the rounds. Memory is followed with the same model at a small size.
+The clips pan across a photo, with sensor-like noise, and are encoded at 4 Mbit/s. A video's rate is taken from the
+arrival of its lines and leaves out the start, as `bench` does. The two take turns, and each figure is the median of the
+rounds. Memory is followed at a size of 64.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHAPES = {"1280x720": (1280, 720), "720x720 (bench's shape)": (720, 720)}
+READ_AHEAD = 32  # frames that are decoded before the first line, and so are not timed
 LONG_FRAMES = 10_000
 MARKS = (1_000, 5_000, LONG_FRAMES)
 
@@ -54,7 +55,8 @@ def detect(command: list[str], marks: tuple[int, ...] = ()) -> float:
                 print(f"| {frame:,} | {ours:.1f} | {theirs:.1f} |")
         if process.wait():
             raise SystemExit(process.stderr.read())
-    return (len(arrivals) - 1) / (arrivals[-1] - arrivals[0])
+    timed = arrivals[READ_AHEAD - 1 :]
+    return (len(timed) - 1) / (timed[-1] - timed[0])
 
 
 def compare_rates(arguments: argparse.Namespace, folder: Path) -> None:
