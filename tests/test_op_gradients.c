@@ -224,7 +224,8 @@ static View copy_of(Probe *probe, View view) {
 static void loss(void **state) {
     (void)state;
     static const Case entries[] = {{"", {2, 32, 64, 2}, .count = 10},
-                                   {"", {2, 64, 32, 1}, .options = CROWDED | PADDED, .count = 8}};
+                                   {"", {2, 64, 32, 1}, .options = CROWDED | PADDED, .count = 8},
+                                   {"", {2, 64, 64, 2}, .options = DARKNET_BOXES, .count = 20}};
     for (int i = 0; i < COUNT_OF(entries); i++) {
         Probe probe = probe_of(OP_LOSS, prepare_loss, entries[i], 0);
         View gradients[MOST_LEVELS];
@@ -248,7 +249,8 @@ static double distillation_loss(Probe *probe) {
 static void distillation(void **state) {
     (void)state;
     static const Case entries[] = {{"", {2, 32, 64, 2}, {.level = 1}, .options = PADDED | LOSS_SCALED},
-                                   {"", {2, 128, 96, 3}, {.level = 2}, .options = SPARSE}};
+                                   {"", {2, 128, 96, 3}, {.level = 2}, .options = SPARSE},
+                                   {"", {2, 32, 64, 2}, {.level = 1}, .options = DARKNET_BOXES}};
     for (int i = 0; i < COUNT_OF(entries); i++) {
         Probe probe = probe_of(OP_DISTILL, prepare_distill, entries[i], 0);
         Call *call = &probe.trial.call;

@@ -29,6 +29,11 @@ static bool check_grids(const Heads *teacher, const Heads *student, Error *error
                         "the teacher has a head at stride %d where the student's is at %d; choose a teacher with the "
                         "same strides",
                         teacher->strides[level], student->strides[level]);
+    for (int level = 0; level < student->level_count; level++)
+        if (head_centre_span(teacher, level) != head_centre_span(student, level) ||
+            teacher->exponential_sizes[level] != student->exponential_sizes[level])
+            return FAIL(error, "the teacher decodes boxes in another way than the student; choose a teacher with the "
+                               "same scale_x_y and new_coords");
     return true;
 }
 

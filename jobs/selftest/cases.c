@@ -127,6 +127,7 @@ static const Case activations[] = {
 };
 
 static const Case adds[] = {
+    {"of none", {2, 3, 5, EVERY_WIDTH}, .count = 0},
     {"copy", {2, 3, 5, EVERY_WIDTH}, .count = 1},
     {"copy of bytes", {2, 3, 5, 37}, .options = IN_BYTES, 1},
     {"of 2", {2, 3, 5, EVERY_WIDTH}, .count = 2},
@@ -148,6 +149,8 @@ static const Case pools[] = {
     {"15x15", {1, 17, 16, 7}, WINDOW(15, 1, 7), WITH_WINNER},
     {"3x3, stride 2, ties", {2, 9, 8, 24}, WINDOW(3, 2, 1), WITH_WINNER | WITH_TIES},
     {"2x2, stride 2, a row left over", {2, 7, 8, 13}, WINDOW(2, 2, 0), WITH_WINNER},
+    {"2x2, padded at the ends", {2, 5, 7, 24}, CONV(2, 1, 0, .extra_pad = 1), WITH_WINNER},
+    {"2x2, stride 2, padded at the ends", {2, 7, 8, 13}, CONV(2, 2, 0, .extra_pad = 1), WITH_WINNER | WITH_TIES},
 };
 
 static const Case upsamples[] = {
@@ -193,6 +196,7 @@ static const Case losses[] = {
     {"padded heads, loss scale", {2, 96, 64, 2}, .options = PADDED | LOSS_SCALED, .count = 20},
     {"saturated", {1, 64, 96, 4}, .options = SATURATED, .count = 10},
     {"four levels", {2, 128, 192, 2}, .count = 30},
+    {"darknet's boxes", {3, 96, 160, 3}, .options = DARKNET_BOXES, .count = 60},
     {"many targets", {5, 160, 160, 2}, .count = 700},
 };
 
@@ -200,6 +204,7 @@ static const Case lessons[] = {
     {"80 classes", {2, 64, 96, 80}, .attributes = {.level = 1}},
     {"one class", {3, 96, 160, 1}, .attributes = {.level = 0}},
     {"one cell", {1, 32, 32, 2}, .attributes = {.level = 2}},
+    {"darknet's boxes", {2, 64, 96, 3}, .attributes = {.level = 1}, .options = DARKNET_BOXES},
     {"little to trust", {2, 64, 96, 3}, .attributes = {.level = 1}, .options = SPARSE},
     {"padded heads, loss scale", {2, 96, 64, 2}, .attributes = {.level = 0}, .options = PADDED | LOSS_SCALED},
     {"saturated", {1, 64, 96, 4}, .attributes = {.level = 0}, .options = SATURATED},
@@ -235,6 +240,7 @@ static const Case detections[] = {
      .detect = {0.1f, 0.1f, true, 7000, 3000}},
     {"thousands of candidates", {1, 160, 224, 2}, .options = CROWDED, .detect = {1e-5f, 0.1f, true, 30000, 3000}},
     {"too many detections", {3, 96, 96, 2}, .detect = {0.01f, 0.6f, false, 30000, 7}},
+    {"darknet's boxes", {2, 96, 64, 3}, .options = DARKNET_BOXES, .detect = {0.25f, 0.45f, true, 30000, 1000}},
     {"nothing passes", {2, 64, 96, 3}, .detect = {0.9f, 0.45f, false, 30000, 100}},
     {"four levels, padded heads", {2, 128, 64, 2}, .options = PADDED, .detect = {0.1f, 0.45f, true, 30000, 300}},
 };

@@ -12,6 +12,11 @@ static void describe_heads(Trial *trial, const Case *entry) {
                      .class_count = entry->shape.channels,
                      .strides = {8, 16, 32, 64},
                      .anchors = {6, 8, 10, 20, 21, 14, 18, 36, 37, 27, 35, 70, 68, 54, 80, 100, 150, 120}};
+    // As in YOLOv3, in YOLOv4, and with new_coords.
+    for (int level = 0; entry->options & DARKNET_BOXES && level < heads->level_count; level++) {
+        heads->centre_spans[level] = 1 + 0.3f * (float)level;
+        heads->exponential_sizes[level] = level < 2;
+    }
 }
 
 static View add_head(Trial *trial, const Case *entry, int level, double spread) {

@@ -4,8 +4,8 @@
 #include "nn/backend/reference/reference.h"
 
 Shape window_output(Shape input, Attributes window) {
-    input.height = (input.height + 2 * window.pad - window.size) / window.stride + 1;
-    input.width = (input.width + 2 * window.pad - window.size) / window.stride + 1;
+    input.height = (input.height + 2 * window.pad + window.extra_pad - window.size) / window.stride + 1;
+    input.width = (input.width + 2 * window.pad + window.extra_pad - window.size) / window.stride + 1;
     return input;
 }
 

@@ -31,6 +31,7 @@ enum {
     NO_INPUT_GRADIENT = 1 << 23,
     IN_BYTES = 1 << 24, // the output is u8, as are the inputs of a kind that moves values
     BYTE_RESIDUAL = 1 << 25,
+    DARKNET_BOXES = 1 << 26,
 };
 
 // As a case's channels: run it at each of a list of awkward widths.

@@ -19,13 +19,47 @@ FORMULA float head_probability(float logit) {
     return 1.0f / (1.0f + expf(-logit));
 }
 
-// In cells, from the cell's corner.
-FORMULA float head_centre(float probability) {
-    return 2 * probability - 0.5f;
+// One level's way from logits to a box.
+typedef struct {
+    float span;
+    bool exponential;
+} Decoding;
+
+// Beyond it a box is far larger than any image, and its area would soon overflow.
+enum { LARGEST_SIZE_LOGIT = 10 };
+
+FORMULA Decoding head_decoding(const Heads *heads, int level) {
+    Decoding decoding = {head_centre_span(heads, level), heads->exponential_sizes[level]};
+    return decoding;
 }
 
-FORMULA float head_size(float probability, float anchor) {
+// How far outside its cell a centre can lie, in cells.
+FORMULA float head_reach(Decoding decoding) {
+    return (decoding.span - 1) / 2;
+}
+
+// In cells, from the cell's corner.
+FORMULA float head_centre(Decoding decoding, float logit) {
+    return decoding.span * head_probability(logit) - head_reach(decoding);
+}
+
+FORMULA float head_size(Decoding decoding, float logit, float anchor) {
+    if (decoding.exponential)
+        return expf(fminf(logit, (float)LARGEST_SIZE_LOGIT)) * anchor;
+    float probability = head_probability(logit);
     return 4 * probability * probability * anchor;
+}
+
+FORMULA float head_centre_slope(Decoding decoding, float logit) {
+    float probability = head_probability(logit);
+    return decoding.span * probability * (1 - probability);
+}
+
+// Of the size's logarithm.
+FORMULA float head_size_slope(Decoding decoding, float logit) {
+    if (decoding.exponential)
+        return logit < (float)LARGEST_SIZE_LOGIT ? 1.0f : 0.0f;
+    return 2 * (1 - head_probability(logit));
 }
 
 // No objectness or class logit at or under this can give a score above `confidence`.
@@ -37,10 +71,10 @@ FORMULA float detect_logit_floor(float confidence) {
 FORMULA Box detect_box(const Heads *heads, int level, int row, int column, int anchor, const float *logits) {
     const float *sides = head_anchor(heads, level, anchor);
     float stride = (float)heads->strides[level];
-    float x = (head_centre(head_probability(logits[0])) + (float)column) * stride;
-    float y = (head_centre(head_probability(logits[1])) + (float)row) * stride;
-    float width = head_size(head_probability(logits[2]), sides[0]);
-    float height = head_size(head_probability(logits[3]), sides[1]);
+    Decoding decoding = head_decoding(heads, level);
+    float x = (head_centre(decoding, logits[0]) + (float)column) * stride;
+    float y = (head_centre(decoding, logits[1]) + (float)row) * stride;
+    float width = head_size(decoding, logits[2], sides[0]), height = head_size(decoding, logits[3], sides[1]);
     Box box = {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
     return box;
 }

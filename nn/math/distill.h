@@ -27,11 +27,11 @@ FORMULA DistillWeights distill_weights(const Heads *heads, const LossSettings *l
 // The slope of 1 - CIoU between the student's box and the teacher's.
 FORMULA float distill_box_slope(const Heads *heads, int level, int anchor, int field, const float *logits,
                                 const float *taught) {
-    Match match = {0, 0, {0, 0}, {0, 0}, {0, 0}};
+    Match match = {0, 0, {0, 0}, {0, 0}, {0, 0}, head_decoding(heads, level)};
     for (int axis = 0; axis < 2; axis++) {
         match.anchor[axis] = head_anchor(heads, level, anchor)[axis] / (float)heads->strides[level];
-        match.centre[axis] = head_centre(head_probability(taught[axis]));
-        match.size[axis] = head_size(head_probability(taught[2 + axis]), match.anchor[axis]);
+        match.centre[axis] = head_centre(match.decoding, taught[axis]);
+        match.size[axis] = head_size(match.decoding, taught[2 + axis], match.anchor[axis]);
     }
     float slopes[4];
     loss_ciou(logits, &match, slopes);

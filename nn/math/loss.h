@@ -11,6 +11,7 @@ enum { TERM_BOX, TERM_OBJECT, TERM_CLASS, LOSS_TERMS };
 typedef struct {
     int column, row;
     float centre[2], size[2], anchor[2];
+    Decoding decoding;
 } Match;
 
 FORMULA bool loss_side_fits(float side, float anchor, float ratio) {
@@ -18,9 +19,10 @@ FORMULA bool loss_side_fits(float side, float anchor, float ratio) {
     return share < ratio && 1 / share < ratio;
 }
 
-// `distance` is from the edge of the grid that the neighbour lies towards.
-FORMULA bool loss_leans_to_neighbour(float distance) {
-    return distance > 1 && distance - floorf(distance) < 0.5f;
+// `distance` is from the edge of the grid that the neighbour lies towards. A neighbour is not asked for a centre that
+// it cannot reach.
+FORMULA bool loss_leans_to_neighbour(Decoding decoding, float distance) {
+    return distance > 1 && distance - floorf(distance) < fminf(head_reach(decoding), 0.5f);
 }
 
 // Whether the candidate counts, on a grid of `width` x `height` cells.
@@ -29,6 +31,7 @@ FORMULA bool loss_match(const Heads *heads, const LossSettings *settings, int le
     float stride = (float)heads->strides[level];
     float ends[2][2] = {{box.left, box.right}, {box.top, box.bottom}}, cells[2] = {(float)width, (float)height};
     int cell[2];
+    match->decoding = head_decoding(heads, level);
     for (int axis = 0; axis < 2; axis++) {
         match->size[axis] = (ends[axis][1] - ends[axis][0]) / stride;
         match->anchor[axis] = head_anchor(heads, level, anchor)[axis] / stride;
@@ -36,7 +39,7 @@ FORMULA bool loss_match(const Heads *heads, const LossSettings *settings, int le
             return false;
         float centre = (ends[axis][0] + ends[axis][1]) / 2 / stride;
         float shift = neighbour == 1 + axis ? -0.5f : neighbour == 3 + axis ? 0.5f : 0;
-        if (shift != 0 && !loss_leans_to_neighbour(shift < 0 ? centre : cells[axis] - centre))
+        if (shift != 0 && !loss_leans_to_neighbour(match->decoding, shift < 0 ? centre : cells[axis] - centre))
             return false;
         cell[axis] = (int)fminf(fmaxf(centre + shift, 0), cells[axis] - 1);
         match->centre[axis] = centre - (float)cell[axis];
@@ -68,13 +71,11 @@ FORMULA Intervals loss_intervals(float centre, float size, float label_centre, f
 // The CIoU of the box that four logits (x, y, width, height) predict, and its slope by each of them.
 FORMULA float loss_ciou(const float *logits, const Match *match, float *slopes) {
     const float epsilon = 1e-7f, aspect_gain = 0.40528473f; // 4 / pi^2
-    float gates[4], size[2], apart[2];
+    float size[2], apart[2];
     Intervals axes[2];
-    for (int field = 0; field < 4; field++)
-        gates[field] = head_probability(logits[field]);
     for (int axis = 0; axis < 2; axis++) {
-        float centre = head_centre(gates[axis]);
-        size[axis] = head_size(gates[2 + axis], match->anchor[axis]);
+        float centre = head_centre(match->decoding, logits[axis]);
+        size[axis] = head_size(match->decoding, logits[2 + axis], match->anchor[axis]);
         apart[axis] = centre - match->centre[axis];
         axes[axis] = loss_intervals(centre, size[axis], match->centre[axis], match->size[axis]);
     }
@@ -93,8 +94,8 @@ FORMULA float loss_ciou(const float *logits, const Match *match, float *slopes) 
             by_overlap * along->overlap_slopes[0] + by_hull * along->hull_slopes[0] - 2 * apart[axis] / diagonal;
         float by_size = by_overlap * along->overlap_slopes[1] + by_hull * along->hull_slopes[1] +
                         ((axis ? -turn : turn) - iou / joined) * size[1 - axis];
-        slopes[axis] = by_centre * 2 * gates[axis] * (1 - gates[axis]);
-        slopes[2 + axis] = by_size * 2 * size[axis] * (1 - gates[2 + axis]);
+        slopes[axis] = by_centre * head_centre_slope(match->decoding, logits[axis]);
+        slopes[2 + axis] = by_size * size[axis] * head_size_slope(match->decoding, logits[2 + axis]);
     }
     return iou - distance - alpha * aspect;
 }

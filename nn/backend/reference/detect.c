@@ -20,10 +20,12 @@ static Candidate decode_box(const Heads *heads, int level, View head, size_t row
     int first = anchor * (BOX_FIELDS + heads->class_count);
     Candidate box = {0};
     for (int axis = 0; axis < 2; axis++) {
-        double centre =
-            (2 * logistic(view_get(head, row, first + axis)) - 0.5 + (double)cell[axis]) * heads->strides[level];
-        double size = pow(2 * logistic(view_get(head, row, first + 2 + axis)), 2) *
-                      heads->anchors[(level * heads->anchor_count + anchor) * 2 + axis];
+        double from_middle = (logistic(view_get(head, row, first + axis)) - 0.5) * head_centre_span(heads, level);
+        double centre = ((double)cell[axis] + 0.5 + from_middle) * heads->strides[level];
+        double logit = view_get(head, row, first + 2 + axis);
+        double factor =
+            heads->exponential_sizes[level] ? exp(fmin(logit, REFERENCE_SIZE_CAP)) : pow(2 * logistic(logit), 2);
+        double size = factor * heads->anchors[(level * heads->anchor_count + anchor) * 2 + axis];
         box.low[axis] = centre - size / 2;
         box.high[axis] = centre + size / 2;
     }

@@ -63,6 +63,8 @@ typedef struct {
     size_t row;
     int first_channel, class_index;
     double centre[2], size[2], anchor[2]; // the centre is from the corner of the matched cell
+    double span;                          // the level's, as is the next
+    bool exponential;
 } Match;
 
 typedef struct {
@@ -70,18 +72,43 @@ typedef struct {
     double alpha;
 } Fit;
 
-static Dual doubled_sigmoid(View head, const Match *match, int logit) {
-    double gate = logistic(view_get(head, match->row, match->first_channel + logit));
-    Dual result = constant(2 * gate);
-    result.slopes[logit] = 2 * gate * (1 - gate);
-    return result;
+static Match start_match(const Heads *heads, int level, int anchor) {
+    Match match = {.first_channel = anchor * (BOX_FIELDS + heads->class_count),
+                   .span = head_centre_span(heads, level),
+                   .exponential = heads->exponential_sizes[level]};
+    for (int axis = 0; axis < 2; axis++)
+        match.anchor[axis] =
+            heads->anchors[(level * heads->anchor_count + anchor) * 2 + axis] / (double)heads->strides[level];
+    return match;
+}
+
+static Dual logit_of(View head, const Match *match, int field) {
+    Dual logit = constant(view_get(head, match->row, match->first_channel + field));
+    logit.slopes[field] = 1;
+    return logit;
+}
+
+static Dual sigmoid(Dual a) {
+    return chain(logistic(a.value), a, logistic(a.value) * logistic(-a.value), a, 0);
+}
+
+static Dual predicted_centre(View head, const Match *match, int axis) {
+    Dual from_middle = minus(sigmoid(logit_of(head, match, axis)), constant(0.5));
+    return plus(times(from_middle, constant(match->span)), constant(0.5));
+}
+
+static Dual predicted_size(View head, const Match *match, int axis) {
+    Dual logit = logit_of(head, match, 2 + axis), capped = lesser(logit, constant(REFERENCE_SIZE_CAP));
+    Dual factor = match->exponential ? chain(exp(capped.value), capped, exp(capped.value), capped, 0)
+                                     : squared(times(constant(2), sigmoid(logit)));
+    return times(factor, constant(match->anchor[axis]));
 }
 
 static Fit fit_of(View head, const Match *match) {
     Dual size[2], overlap = constant(1), diagonal = constant(EPSILON), distance = constant(0);
     for (int axis = 0; axis < 2; axis++) {
-        Dual centre = minus(doubled_sigmoid(head, match, axis), constant(0.5));
-        size[axis] = times(squared(doubled_sigmoid(head, match, 2 + axis)), constant(match->anchor[axis]));
+        Dual centre = predicted_centre(head, match, axis);
+        size[axis] = predicted_size(head, match, axis);
         Dual half = times(size[axis], constant(0.5)), low = minus(centre, half), high = plus(centre, half);
         Dual label_low = constant(match->centre[axis] - match->size[axis] / 2);
         Dual label_high = constant(match->centre[axis] + match->size[axis] / 2);
@@ -107,20 +134,19 @@ static bool find_match(const Context *context, int level, Shape grid, Target tar
     double stride = heads->strides[level];
     double low[] = {target.box.left, target.box.top}, high[] = {target.box.right, target.box.bottom};
     int sides[] = {grid.width, grid.height}, cell[2];
+    *match = start_match(heads, level, anchor);
     for (int axis = 0; axis < 2; axis++) {
         double centre = (low[axis] + high[axis]) / 2 / stride;
         match->size[axis] = (high[axis] - low[axis]) / stride;
-        match->anchor[axis] = heads->anchors[(level * heads->anchor_count + anchor) * 2 + axis] / stride;
         double limit = context->loss.anchor_ratio, from_edge = step[axis] < 0 ? centre : sides[axis] - centre;
         if (!(match->size[axis] < limit * match->anchor[axis] && match->anchor[axis] < limit * match->size[axis]))
             return false;
-        if (step[axis] && !(fmod(from_edge, 1) < 0.5 && from_edge > 1))
+        if (step[axis] && !(fmod(from_edge, 1) < fmin(match->span - 1, 1) / 2 && from_edge > 1))
             return false;
         cell[axis] = (int)fmin(fmax(floor(centre + 0.5 * step[axis]), 0), sides[axis] - 1);
         match->centre[axis] = centre - cell[axis];
     }
     match->row = row_at(grid, target.image, cell[1], cell[0]);
-    match->first_channel = anchor * (BOX_FIELDS + heads->class_count);
     match->class_index = target.class_index;
     return true;
 }
@@ -215,12 +241,11 @@ static double trust_in(View teacher, size_t row, int first_channel) {
 
 // The teacher's box in this slot, as if it were a label.
 static Match taught_match(const Heads *heads, int level, View teacher, size_t row, int anchor) {
-    Match match = {.row = row, .first_channel = anchor * (BOX_FIELDS + heads->class_count)};
+    Match match = start_match(heads, level, anchor);
+    match.row = row;
     for (int axis = 0; axis < 2; axis++) {
-        match.anchor[axis] =
-            heads->anchors[(level * heads->anchor_count + anchor) * 2 + axis] / (double)heads->strides[level];
-        match.centre[axis] = doubled_sigmoid(teacher, &match, axis).value - 0.5;
-        match.size[axis] = squared(doubled_sigmoid(teacher, &match, 2 + axis)).value * match.anchor[axis];
+        match.centre[axis] = predicted_centre(teacher, &match, axis).value;
+        match.size[axis] = predicted_size(teacher, &match, axis).value;
     }
     return match;
 }

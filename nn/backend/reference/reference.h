@@ -25,6 +25,8 @@ double reference_distill_holding(const Context *context, const Call *call, View 
 
 double reference_activate(Activation activation, double x);
 
+enum { REFERENCE_SIZE_CAP = 10 }; // on the logit of an exponential size
+
 static inline double logistic(double x) {
     return 1 / (1 + exp(-x));
 }

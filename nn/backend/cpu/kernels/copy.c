@@ -83,7 +83,7 @@ static void add(const Call *shared, const Workspace *work) {
 #pragma omp for nowait
         for (size_t row = 0; row < shape_rows(y->shape); row++)
             for (int channel = 0; channel < y->shape.channels; channel += LANES) {
-                Real sum = row_load_ahead(&x[0], row, channel);
+                Real sum = call.input_count ? row_load_ahead(&x[0], row, channel) : real_of(0);
                 for (int i = 1; i < call.input_count; i++)
                     sum += row_load_ahead(&x[i], row, channel);
                 row_store(y->type, y, row, channel, sum);

@@ -71,15 +71,19 @@ FORMULA size_t residual_row(const Panel *panel, size_t point) {
     return panel->first_point + LESSER(point, panel->count - 1);
 }
 
-// The usual ending, in registers: SiLU or nothing, with every tensor of one type, and any residual in whole vectors.
-FORMULA void end_tile(Form form, bool silu, int last, const Panel *panel, const Ending *endings, size_t first,
-                      Real *sums) {
+// The usual ending, in registers: SiLU, leaky or nothing, with every tensor of one type, and any residual in whole
+// vectors.
+FORMULA void end_tile(Form form, Activation activation, int last, const Panel *panel, const Ending *endings,
+                      size_t first, Real *sums) {
     int vectors = form.vectors, points = tile_points(vectors);
     bool scaled = form.type == TYPE_U8;
     size_t offset = panel->first_channel * type_size(form.type);
-    if (silu)
+    if (activation == ACTIVATION_SILU)
         UNROLLED (i, points * vectors)
             sums[i] = end_sum(&endings[i % vectors], scaled, ACTIVATION_SILU, form.type, sums[i]);
+    else if (activation == ACTIVATION_LEAKY)
+        UNROLLED (i, points * vectors)
+            sums[i] = end_sum(&endings[i % vectors], scaled, ACTIVATION_LEAKY, form.type, sums[i]);
     else
         UNROLLED (i, points * vectors)
             sums[i] = end_sum(&endings[i % vectors], scaled, ACTIVATION_LINEAR, form.type, sums[i]);
@@ -115,10 +119,9 @@ FORMULA void run_tiles(Form form, const Panel *shared) {
     int vectors = form.vectors, points = tile_points(vectors);
     int last = call->outputs[0].shape.channels - panel->first_channel - (vectors - 1) * LANES;
     Activation activation = call->kind == OP_CONV ? call->attributes.activation : ACTIVATION_LINEAR;
-    bool silu = activation == ACTIVATION_SILU;
     bool usual = call->outputs[0].type == type &&
                  (!panel->residual || (panel->residual->type == type && last >= LANES)) &&
-                 (silu || activation == ACTIVATION_LINEAR);
+                 (activation == ACTIVATION_SILU || activation == ACTIVATION_LEAKY || activation == ACTIVATION_LINEAR);
     size_t offset = panel->first_channel * type_size(call->outputs[0].type);
     Ending endings[MOST_VECTORS];
     UNROLLED (vector, vectors)
@@ -141,7 +144,7 @@ FORMULA void run_tiles(Form form, const Panel *shared) {
                 spilled[i] = sums[i];
             end_any_tile(shared, endings, first, spilled);
         } else {
-            end_tile(form, silu, last, panel, endings, first, sums);
+            end_tile(form, activation, last, panel, endings, first, sums);
         }
     }
 }

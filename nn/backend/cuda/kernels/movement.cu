@@ -41,7 +41,7 @@ template <typename T> static __global__ void add(Terms<T> terms, Shape shape, Ro
     Cell cell;
     if (!find_cell(shape, &cell))
         return;
-    Values sum = terms.rows[0].load(cell.row, cell.channel);
+    Values sum = terms.count ? terms.rows[0].load(cell.row, cell.channel) : Values{};
 #pragma unroll
     for (int i = 1; i < MOST_OPERANDS; i++)
         if (i < terms.count)
