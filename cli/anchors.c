@@ -1,4 +1,5 @@
 #include "data/anchors.h"
+#include "data/stretch.h"
 
 #include "base/log.h"
 #include "cli/command.h"
@@ -14,6 +15,7 @@ typedef struct {
     const char *model, *plot;
     int size, count, seed;
     bool overwrite, json;
+    int stretch_width, stretch_height; // the model's
 } Request;
 
 typedef struct {
@@ -34,6 +36,8 @@ static bool read_present(Request *request, AnchorSet *present, Error *error) {
         memcpy(present->sides, model->graph.heads.anchors, sizeof present->sides);
         present->count = model->graph.heads.level_count * model->graph.heads.anchor_count;
         size = model->size;
+        request->stretch_width = model->stretch_width;
+        request->stretch_height = model->stretch_height;
         model_free(model);
     }
     request->size = request->size ? request->size : size;
@@ -101,7 +105,9 @@ static bool run(Parser *parser, Error *error) {
     if (!dataset)
         return false;
     Subset samples = subset_of_split_or_all(dataset, SPLIT_TRAIN);
-    bool ok = cluster(&request, &samples, &before, error);
+    Subset stretched = subset_stretch(&samples, request.stretch_width, request.stretch_height);
+    bool ok = cluster(&request, &stretched, &before, error);
+    subset_free_stretched(&stretched);
     free(samples.indices);
     dataset_free(dataset);
     return ok;

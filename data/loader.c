@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "data/image_cache.h"
+#include "data/stretch.h"
 
 #include <limits.h>
 #include <string.h>
@@ -36,8 +37,7 @@ struct Loader {
 
 Loader *loader_create(const Subset *samples, const LoaderOptions *options) {
     Loader *loader = NEW(Loader, 1);
-    loader->samples =
-        (Subset){samples->dataset, duplicate(samples->indices, samples->count, sizeof(int)), samples->count};
+    loader->samples = subset_stretch(samples, options->stretch_width, options->stretch_height);
     loader->options = *options;
     if (options->class_map)
         loader->class_map = duplicate(options->class_map, samples->dataset->class_count, sizeof(int));
@@ -67,7 +67,7 @@ void loader_free(Loader *loader) {
     free(loader->order);
     free(loader->shuffled);
     free(loader->class_map);
-    free(loader->samples.indices);
+    subset_free_stretched(&loader->samples);
     free(loader);
 }
 

@@ -7,9 +7,10 @@
 typedef struct {
     int size, batch;
     uint64_t seed;
-    int threads;          // that decode ahead; with none, the caller decodes
-    size_t cache_bytes;   // exceeded only by what the batch in use needs
-    const int *class_map; // from the data's classes to the model's (-1 drops the label); NULL keeps them
+    int threads;                       // that decode ahead; with none, the caller decodes
+    size_t cache_bytes;                // exceeded only by what the batch in use needs
+    const int *class_map;              // from the data's classes to the model's (-1 drops the label); NULL keeps them
+    int stretch_width, stretch_height; // the proportions that every image is given, or 0 to keep its own
 } LoaderOptions;
 
 // Valid until the loader's next call.

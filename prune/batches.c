@@ -6,8 +6,9 @@
 
 enum { CACHE_BYTES = 512 << 20 };
 
-Loader *batches_open(const Subset *samples, int size, int batch, uint64_t seed, const int *class_map) {
-    return loader_create(samples, &(LoaderOptions){size, batch, seed, omp_get_max_threads(), CACHE_BYTES, class_map});
+Loader *batches_open(const Subset *samples, const Model *model, int batch, uint64_t seed, const int *class_map) {
+    return loader_create(samples, &(LoaderOptions){model->size, batch, seed, omp_get_max_threads(), CACHE_BYTES,
+                                                   class_map, model->stretch_width, model->stretch_height});
 }
 
 bool batches_visit(Loader *loader, int count, const char *title, BatchVisit visit, void *context, Error *error) {

@@ -63,7 +63,7 @@ static bool recalibrate(Device *device, Type precision, Estimate *estimate, cons
         estimate->engines[i] = engine_create(device, estimate->models[i], &options, error);
         ok = estimate->engines[i] != NULL;
     }
-    Loader *loader = batches_open(samples, size, options.batch, seed, NULL);
+    Loader *loader = batches_open(samples, estimate->models[0], options.batch, seed, NULL);
     estimate->values = NEW(float, GREATER(estimate->models[0]->graph.value_count,
                                           estimate->models[estimate->count - 1]->graph.value_count));
     ok = ok && batches_visit(loader, MEASURED_IMAGES / options.batch, "re-estimating batch norm statistics", run_batch,

@@ -43,7 +43,7 @@ static int paint_images(void **state) {
 }
 
 static Loader *open_loader(const Subset *subset, int threads, size_t cache_bytes) {
-    return loader_create(subset, &(LoaderOptions){SIZE, BATCH, 5, threads, cache_bytes, NULL});
+    return loader_create(subset, &(LoaderOptions){SIZE, BATCH, 5, threads, cache_bytes, NULL, 0, 0});
 }
 
 static Batch load(Loader *loader, Augmentation augmentation, int epoch, int index) {

@@ -29,7 +29,7 @@ float *taylor_scores(Device *device, Type precision, const Model *model, const S
     recipe.batch = BATCH;
     recipe.size = model->size;
     int *class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
-    Loader *loader = batches_open(samples, model->size, BATCH, seed, class_map);
+    Loader *loader = batches_open(samples, model, BATCH, seed, class_map);
     float *scores = NEW(float, model->graph.value_count);
     Scoring scoring = {.model = model, .gradients = NEW(float, model->graph.value_count), .scores = scores};
     bool ok = stepper_open(&scoring.stepper, device, precision, model, NULL, &recipe,

@@ -74,7 +74,9 @@ static bool open_tools(Trainer *trainer, Error *error) {
                              .seed = (uint64_t)recipe->seed,
                              .threads = workshop->threads,
                              .cache_bytes = workshop->cache_bytes - evaluation.cache_bytes,
-                             .class_map = trainer->class_map};
+                             .class_map = trainer->class_map,
+                             .stretch_width = model->stretch_width,
+                             .stretch_height = model->stretch_height};
     trainer->loader = loader_create(&workshop->training, &loading);
     trainer->schedule = schedule_start(recipe, loader_batch_count(trainer->loader));
     if (recipe->sparsity != 0 && trainer->history.count == 0)
