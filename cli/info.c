@@ -52,7 +52,10 @@ static void print_summary(const Model *model, int size) {
     Summary summary = model_summary(model, size);
     printf("\nparameters  %zu (%.1f MB as a float32 model file)\n", summary.parameters,
            1e-6 * (double)model_file_size(model));
-    printf("GFLOPs      %.2f at %d x %d\n", summary.gflops, size, size);
+    int width, height;
+    bool stretched = model_input_shape(model, size, &width, &height);
+    printf("GFLOPs      %.2f at %d x %d%s\n", summary.gflops, width, height,
+           stretched ? ", to which photos are stretched" : "");
     if (model->spreads)
         printf("int8        %d convolutions, on a CPU that has it\n", model_int8_count(model));
     printf("channels    %d\nclasses     %d", summary.channels, heads->class_count);
@@ -87,7 +90,8 @@ static bool run(Parser *parser, Error *error) {
     int classes = 0, size = 0;
     double width = 0;
     bool json = false;
-    option_integer(parser, "classes", &classes, 1, MOST_CLASSES, "the class count, for a cfg (default 80)");
+    option_integer(parser, "classes", &classes, 1, MOST_CLASSES,
+                   "the class count, for a cfg (default 80, or a darknet cfg's own)");
     width_option(parser, &width);
     option_integer(parser, "size", &size, 1, MOST_INPUT_SIDE, "the side of the square input (default: the model's)");
     option_flag(parser, "json", &json, "print the result as JSON");

@@ -7,6 +7,7 @@
 #include "cli/outputs.h"
 #include "cli/pruning.h"
 #include "jobs/sweep.h"
+#include "nn/formats/darknet_file.h"
 #include "nn/formats/model_file.h"
 
 #include <glib.h>
@@ -95,17 +96,36 @@ static Model *cut_in_rounds(Job *job, Error *error) {
     return model;
 }
 
+// Darknet's weights are lost without the cfg beside them, so not even --overwrite replaces it.
+static bool prepare_outputs(const Job *job, const char *cfg, Error *error) {
+    if (darknet_is_weights(job->out))
+        return output_darknet_prepare(job->model, job->out, job->overwrite, job->dataset, error);
+    char *weights = text_format("%.*s.weights", (int)(strlen(cfg) - strlen(".cfg")), cfg);
+    bool ok = !file_exists(weights) || !file_exists(cfg) ||
+              FAIL(error, "%s: is the cfg of %s, and the pruned model's would replace it; choose another --out", cfg,
+                   weights);
+    free(weights);
+    return ok && output_file_prepare(job->out, job->overwrite, job->dataset, error) &&
+           output_file_prepare(cfg, job->overwrite, job->dataset, error);
+}
+
+static bool write_outputs(const Job *job, const Model *model, const char *cfg, Error *error) {
+    if (darknet_is_weights(job->out))
+        return darknet_write(model, job->out, error);
+    return model_write(model, job->out, error) && architecture_write(model, cfg, error);
+}
+
 static bool prune(Job *job, Error *error) {
     Variant variants[] = {{.name = "before"}, {.name = "after"}};
     int stem = (int)strlen(job->out) - (text_ends_with(job->out, ".safetensors") ? (int)strlen(".safetensors") : 0);
-    char *cfg = text_format("%.*s.cfg", stem, job->out);
+    char *cfg =
+        darknet_is_weights(job->out) ? darknet_companion(job->out, ".cfg") : text_format("%.*s.cfg", stem, job->out);
     bool ok = check_table_spared(job, job->out, error) && check_table_spared(job, cfg, error) &&
-              output_file_prepare(job->out, job->overwrite, job->dataset, error) &&
-              output_file_prepare(cfg, job->overwrite, job->dataset, error) && settle_goal(job, error) &&
+              prepare_outputs(job, cfg, error) && settle_goal(job, error) &&
               measure(job, model_copy(job->model), &variants[0], error) &&
               measure(job, cut_in_rounds(job, error), &variants[1], error) &&
               variants_time(variants, 2, job->compute.device, job->compute.precision, error) &&
-              model_write(variants[1].model, job->out, error) && architecture_write(variants[1].model, cfg, error);
+              write_outputs(job, variants[1].model, cfg, error);
     if (ok) {
         variants[1].path = text_copy(job->out);
         log_note("wrote %s, and its architecture to %s", job->out, cfg);

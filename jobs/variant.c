@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "nn/formats/darknet_file.h"
 #include "nn/formats/model_file.h"
 #include "prune/stopwatch.h"
 
@@ -87,10 +88,10 @@ Table variants_table(const Variant *variants, int count) {
     return table;
 }
 
-bool architecture_write(const Model *model, const char *path, Error *error) {
+static char *print_own_cfg(const Model *model, const char *path, Error *error) {
     Cfg *cfg = cfg_parse(model->cfg, path, error);
     if (!cfg)
-        return false;
+        return NULL;
     const Heads *heads = &model->graph.heads;
     char list[COUNT_OF(heads->anchors) * 16] = "", *size = text_format("%d", model->size);
     for (int i = 0; i < 2 * heads->level_count * heads->anchor_count; i++)
@@ -102,9 +103,14 @@ bool architecture_write(const Model *model, const char *path, Error *error) {
     cfg_set(cfg, "net", "size", size);
     cfg_set(cfg, "yolo", "anchors", list);
     char *text = cfg_print(cfg);
-    bool ok = file_write(path, text, strlen(text), error);
-    free(text);
     free(size);
     cfg_free(cfg);
+    return text;
+}
+
+bool architecture_write(const Model *model, const char *path, Error *error) {
+    char *text = darknet_expresses(model) ? darknet_print_cfg(model) : print_own_cfg(model, path, error);
+    bool ok = text && file_write(path, text, strlen(text), error);
+    free(text);
     return ok;
 }

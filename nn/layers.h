@@ -9,5 +9,5 @@ typedef struct {
     double gflops;
 } Layer;
 
-// For one square image. The parameters and GFLOPs add up to model_summary's. The caller frees the list.
+// For one image of model_input_shape. The parameters and GFLOPs add up to model_summary's. The caller frees the list.
 Layer *model_layers(const Model *model, int size, int *count, Error *error);

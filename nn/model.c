@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "nn/blocks/blocks.h"
+#include "nn/blocks/darknet.h"
 #include "nn/graph/cfg_names.h"
 
 #include <math.h>
@@ -20,6 +21,10 @@ Cfg *model_read_cfg(const char *path, double width, Error *error) {
     char *found = cfg_resolve(path, CFG_NETWORK, error);
     Cfg *cfg = found ? cfg_read(found, error) : NULL;
     free(found);
+    if (cfg && width > 0 && cfg_is_darknet(cfg)) {
+        cfg_free(cfg);
+        return FAIL_NULL(error, "%s: is a darknet cfg, which states each layer's filters; it takes no --width", path);
+    }
     if (cfg && width > 0) {
         char *text = text_format("%g", width);
         cfg_set(cfg, "net", "width_multiple", text);
@@ -28,11 +33,23 @@ Cfg *model_read_cfg(const char *path, double width, Error *error) {
     return cfg;
 }
 
+static bool build_graph(Model *model, Cfg *cfg, int class_count, Error *error) {
+    if (!cfg_is_darknet(cfg))
+        return network_build(cfg, class_count, &model->graph, &model->size, error);
+    DarknetInput input;
+    if (!darknet_read_input(cfg, &input, error))
+        return false;
+    model->size = GREATER(input.width, input.height);
+    model->stretch_width = input.letterboxed ? 0 : input.width;
+    model->stretch_height = input.letterboxed ? 0 : input.height;
+    return darknet_build(cfg, input, class_count, &model->graph, error);
+}
+
 Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *error) {
     if (class_count < 1 || class_count > MOST_CLASSES)
         return FAIL_NULL(error, "a model has 1 to %d classes, not %d", MOST_CLASSES, class_count);
     Model *model = NEW(Model, 1);
-    if (!network_build(cfg, class_count, &model->graph, &model->size, error)) {
+    if (!build_graph(model, cfg, class_count, error)) {
         model_free(model);
         return NULL;
     }

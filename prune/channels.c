@@ -17,12 +17,23 @@ static int find_group(Channels *channels, int channel) {
     return channel;
 }
 
+static void tie_pair(Channels *channels, int one, int other) {
+    int a = find_group(channels, one), b = find_group(channels, other);
+    channels->groups[GREATER(a, b)] = LESSER(a, b);
+}
+
 // Ties a tensor's channels to as many others, from `first` on.
 static void tie(Channels *channels, const Graph *graph, int tensor, int first) {
-    for (int i = 0; i < tensor_width(graph, tensor); i++) {
-        int a = find_group(channels, channels->firsts[tensor] + i), b = find_group(channels, first + i);
-        channels->groups[GREATER(a, b)] = LESSER(a, b);
-    }
+    for (int i = 0; i < tensor_width(graph, tensor); i++)
+        tie_pair(channels, channels->firsts[tensor] + i, first + i);
+}
+
+// Channels at the same place in each group go together, which keeps the groups equally wide.
+static void tie_across_groups(Channels *channels, const Graph *graph, const Node *node) {
+    int whole = node->kind == OP_SPLIT ? node->inputs[0] : node->outputs[0], first = channels->firsts[whole];
+    int width = tensor_width(graph, whole), each = width / node->attributes.groups;
+    for (int i = each; i < width; i++)
+        tie_pair(channels, first + i, first + i % each);
 }
 
 static void tie_node(Channels *channels, const Graph *graph, const Node *node) {
@@ -45,6 +56,8 @@ static void tie_node(Channels *channels, const Graph *graph, const Node *node) {
         tie(channels, graph, node->outputs[i], channels->firsts[node->inputs[0]] + offset);
         offset += tensor_width(graph, node->outputs[i]);
     }
+    if (node->attributes.groups)
+        tie_across_groups(channels, graph, node);
 }
 
 static void pin(Channels *channels, const Graph *graph, const int *tensors, int count) {

@@ -192,7 +192,8 @@ static bool needs_stated_width(const Cut *cut, const Node *node) {
 static void state_group_inputs(const Cut *cut, Cfg *cfg) {
     const Graph *graph = cut->graph;
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (node->kind != OP_CONV || graph->nodes[graph_producer(graph, node->inputs[0])].kind != OP_SPLIT)
+        const Node *split = node->kind == OP_CONV ? &graph->nodes[graph_producer(graph, node->inputs[0])] : NULL;
+        if (!split || split->kind != OP_SPLIT || split->line != node->line) // on another line, it is a [route]
             continue;
         char *key = text_format("%s.inputs", node->name), *text = text_format("%d", kept_width(cut, node->inputs[0]));
         cfg_set(cfg, "widths", key, text);

@@ -66,7 +66,7 @@ static void errors_name_the_line_and_the_cause(void **state) {
         {START "size=3.5\n" END, "a.cfg:7: ", "whole number"},
         {START "size=\n" END, "a.cfg:7: ", "whole number"},
         {START "size 3\n" END, "a.cfg:7: ", "key=value"},
-        {START "activation=mish\n" END, "a.cfg:7: ", "one of linear, silu"},
+        {START "activation=gelu\n" END, "a.cfg:7: ", "one of linear, silu"},
         {START "[conv\n" END, "a.cfg:7: ", "not a section header"},
         {START "[conv]\n" END, "a.cfg:7: ", "needs filters="},
         {START "[upsample]\nname=stem\n" END, "a.cfg:7: ", "already named stem"},

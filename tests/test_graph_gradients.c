@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "nn/backend/reference/reference.h"
+#include "tests/support/darknet.h"
 #include "tests/support/engines.h"
 
 typedef struct {
@@ -116,6 +117,12 @@ static void training_odd_widths_and_frozen_layers(void **state) {
     assert_int_equal(assert_training_gradients(model, true), 0);
 }
 
+static void training_darknet(void **state) {
+    (void)state;
+    assert_int_equal(assert_training_gradients(darknet_model("tiny"), false), 0);
+    assert_int_equal(assert_training_gradients(darknet_model("csp"), true), 0);
+}
+
 static void training_tangles(void **state) {
     (void)state;
     for (int seed = 0; seed < 20; seed++)
@@ -199,15 +206,15 @@ static void explaining(void **state) {
     (void)state;
     assert_int_equal(assert_explanation(pruned_model(), false), 0);
     assert_int_equal(assert_explanation(pruned_model(), true), 0);
+    assert_int_equal(assert_explanation(darknet_model("tiny"), true), 0);
     for (int seed = 0; seed < 20; seed++)
         assert_explanation(tangled_model(seed), seed % 2);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(training_yolov5),
-        cmocka_unit_test(training_odd_widths_and_frozen_layers),
-        cmocka_unit_test(training_tangles),
+        cmocka_unit_test(training_yolov5),  cmocka_unit_test(training_odd_widths_and_frozen_layers),
+        cmocka_unit_test(training_darknet), cmocka_unit_test(training_tangles),
         cmocka_unit_test(explaining),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/stretch.h"
+#include "nn/formats/darknet_file.h"
 #include "nn/formats/model_file.h"
 #include "nn/transfer.h"
 #include "prune/prune.h"
@@ -169,7 +171,8 @@ static bool build_model(Run *run, const RunRequest *request, Cfg *cfg, const Mod
     if (!run->model)
         return false;
     model_initialize(run->model, (uint64_t)request->recipe.seed);
-    if (source && !load_weights(run, request, source, error))
+    if (source ? !load_weights(run, request, source, error)
+               : request->weights && !darknet_load_backbone(run->model, request->weights, error))
         return false;
     if (run->teacher)
         take_anchors(&run->model->graph.heads, &run->teacher->graph.heads, request->teacher);
@@ -229,14 +232,24 @@ static bool open_teacher(Run *run, const RunRequest *request, Error *error) {
     return run->teacher != NULL;
 }
 
+// A darknet backbone is no model, and leaves `source` NULL. `cfg` may be NULL.
+static bool open_source(const char *path, Cfg *cfg, Model **source, Error *error) {
+    bool darknet = cfg && cfg_is_darknet(cfg) && file_exists(path);
+    if (darknet && darknet_is_backbone(path))
+        return true;
+    *source =
+        darknet && darknet_is_weights(path) ? darknet_read_with(path, cfg, error) : model_read_to_change(path, error);
+    return *source != NULL;
+}
+
 // The small inputs come first, so that a slip in them shows before every image is decoded.
 static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     char *checkpoint = path_join(request->folder, request->outputs[0]), *record = NULL;
     const char *weights = request->resume ? checkpoint : request->weights;
     Cfg *cfg = request->cfg ? model_read_cfg(request->cfg, request->width, error) : NULL;
     bool ok = !request->cfg || (cfg && model_check_cfg(request->cfg, request->width, error));
-    Model *source = ok && weights ? model_read_to_change(weights, error) : NULL;
-    ok = ok && (source || !weights) && open_teacher(run, request, error) &&
+    Model *source = NULL;
+    ok = ok && (!weights || open_source(weights, cfg, &source, error)) && open_teacher(run, request, error) &&
          run_open_data(run, request, known_split(source, run->teacher), &record, error);
     if (ok && source && (request->resume || !cfg))
         ok = continue_model(run, request, source, error) && (!cfg || check_same_cfg(run, request, cfg, error));
@@ -324,19 +337,20 @@ bool run_write_text(const Run *run, const char *name, const char *text, Error *e
 
 static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     const Recipe *recipe = &run->recipe;
-    const Subset *training = &run->workshop.training;
+    Subset training = subset_stretch(&run->workshop.training, run->model->stretch_width, run->model->stretch_height);
     Heads *heads = &run->model->graph.heads;
     int count = heads->level_count * heads->anchor_count;
     char *text = recipe_print(recipe), *plot = path_join(run->folder, ANCHORS_FILE),
          *table = path_join(run->folder, LATENCY_FILE);
     AnchorPolicy policy = run->teacher && recipe->anchors == ANCHORS_AUTO ? ANCHORS_KEEP : recipe->anchors;
-    bool ok = anchors_choose(policy, training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
+    bool ok = anchors_choose(policy, &training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
                              heads->anchors, count, error) &&
               (!run->teacher || teacher_check(run->teacher, run->model, error)) && run_lock(run, error) &&
               run_claim(request, request->overwrite, error) && run_write_text(run, RECIPE_FILE, text, error) &&
               (!run->model->split || run_write_text(run, SPLIT_FILE, run->model->split, error)) &&
               (!run->latencies.count || latencies_write(&run->latencies, table, error)) &&
-              anchors_plot(training, recipe->size, heads->anchors, count, plot, error);
+              anchors_plot(&training, recipe->size, heads->anchors, count, plot, error);
+    subset_free_stretched(&training);
     free(text);
     free(plot);
     free(table);

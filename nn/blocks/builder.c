@@ -45,6 +45,8 @@ int read_filters(Builder *builder) {
     int filters = read_integer(builder, "filters", 1, MOST_FILTERS, 0);
     if (!filters)
         builder_fail(builder, "[%s] needs filters=", builder->section->kind);
+    if (builder->darknet)
+        return filters;
     // The slack keeps a multiple that float32 holds a little high, such as 0.1, from rounding up a step.
     return GREATER(8, 8 * (int)ceil(filters * (double)builder->width_multiple / 8 - 1e-4));
 }
@@ -61,6 +63,18 @@ bool read_activation(Section *section, const char *key, Activation *activation, 
     bool ok = cfg_choice(section, key, words, ACTIVATION_COUNT, &choice, error);
     *activation = (Activation)choice;
     return ok;
+}
+
+int stride_of(Builder *builder, int tensor) {
+    const Tensor *map = &builder->graph->tensors[tensor];
+    Shape input = builder->graph->tensors[builder->graph->input].shape;
+    int stride = input.height / map->shape.height;
+    if (stride * map->shape.height != input.height || stride * map->shape.width != input.width)
+        builder_fail(builder,
+                     "%s is %d cells wide on a %d-pixel input, which is no whole stride; check pad= before it, and %s "
+                     "in [net]",
+                     map->name, map->shape.width, input.width, builder->darknet ? "width= and height=" : "size=");
+    return stride;
 }
 
 int width_of(const Builder *builder, int tensor) {
@@ -109,8 +123,14 @@ int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *in
     return finish_node(builder, node);
 }
 
-void build_split(Builder *builder, int x, const int *widths, int count, int *parts) {
-    Node node = start_node(builder, OP_SPLIT, (Name){""}, (Attributes){0}, x);
+int build_input(Builder *builder, int width, int height) {
+    builder->layer = "input";
+    builder->graph->input = graph_add_tensor(builder->graph, (Shape){1, height, width, 3}, TYPE_U8);
+    return build_op(builder, OP_PIXELS, (Attributes){.size = 3, .stride = 1}, &builder->graph->input, 1);
+}
+
+void build_split(Builder *builder, Attributes attributes, int x, const int *widths, int count, int *parts) {
+    Node node = start_node(builder, OP_SPLIT, (Name){""}, attributes, x);
     for (int i = 0; i < count; i++)
         parts[i] = node.outputs[node.output_count++] =
             graph_add_tensor(builder->graph, (Shape){.channels = widths[i]}, TYPE_F32);
@@ -153,7 +173,8 @@ int build_depthwise(Builder *builder, Name name, int x, Attributes window, bool 
 }
 
 int build_batchnorm(Builder *builder, Name name, int x) {
-    Node node = start_node(builder, OP_BATCHNORM, name, (Attributes){.epsilon = 0.001f, .momentum = 0.03f}, x);
+    Attributes attributes = {.epsilon = builder->darknet ? DARKNET_EPSILON : 1e-3f, .momentum = 0.03f};
+    Node node = start_node(builder, OP_BATCHNORM, name, attributes, x);
     Shape shape = {1, 1, 1, width_of(builder, x)};
     add_parameter(builder, &node, "weight", ROLE_GAMMA, shape);
     add_parameter(builder, &node, "bias", ROLE_BIAS, shape);

@@ -6,6 +6,9 @@
 
 enum { MOST_FILTERS = 16384 };
 
+// Of BN. This is OpenCV's; darknet's own is 1e-5 in YOLOv4's fork, and all but zero before.
+#define DARKNET_EPSILON 1e-6f
+
 typedef struct {
     Graph *graph;
     Section *section, *widths; // the layer's, and [widths] or NULL
@@ -14,6 +17,7 @@ typedef struct {
     float depth_multiple, width_multiple;
     Activation activation; // the layer's, or else [net]'s
     Error *error;
+    bool darknet; // by its rules: filters as stated, its BN, and groups that stay equally wide
     bool failed, sized_by_input, in_new_branch;
 } Builder;
 
@@ -32,15 +36,21 @@ int read_filters(Builder *builder); // required; scaled by the width multiple, a
 int read_repeats(Builder *builder); // scaled by the depth multiple
 bool read_activation(Section *section, const char *key, Activation *activation, Error *error);
 
+// The stride of a map that a head reads.
+int stride_of(Builder *builder, int tensor);
+
 int width_of(const Builder *builder, int tensor);
 // The same, and marks the layer's later convolutions as `sized_by_input`, so that pruning states their widths.
 int channels_of(Builder *builder, int tensor);
+
+// Gives the graph its input, and returns the pixels as the first layer reads them.
+int build_input(Builder *builder, int width, int height);
 
 // A node without parameters.
 int build_op(Builder *builder, OpKind kind, Attributes attributes, const int *inputs, int count);
 
 // Cuts x's channels into `count` parts of these widths, which must add up to x's.
-void build_split(Builder *builder, int x, const int *widths, int count, int *parts);
+void build_split(Builder *builder, Attributes attributes, int x, const int *widths, int count, int *parts);
 
 // Its parameters are NAME.weight and NAME.bias. Unless it is `precise` (a head), [widths] may change its filters.
 // A `deformable` one gets its offsets from a convolution of its own, NAME.offset.

@@ -1,5 +1,5 @@
 // Grouped convolutions. A depthwise one is an op. Any other is a split, a plain convolution for each group, and a
-// concat, so pruning may leave each group with widths of its own.
+// concat, so pruning may leave each group with widths of its own, except in a darknet model.
 #include "nn/blocks/groups.h"
 
 #include "base/memory.h"
@@ -37,10 +37,11 @@ static int build_range(Builder *builder, const Groups *groups, int x, int first,
     int widths[MOST_OPERANDS] = {0}, parts[MOST_OPERANDS];
     for (int group = first; group < end; group++)
         widths[(group - first) / step] += groups->inputs[group];
-    build_split(builder, x, widths, count, parts);
+    Attributes attributes = {.groups = builder->darknet ? end - first : 0};
+    build_split(builder, attributes, x, widths, count, parts);
     for (int i = 0; i < count; i++)
         parts[i] = build_range(builder, groups, parts[i], first + i * step, LESSER(first + (i + 1) * step, end));
-    return build_op(builder, OP_CONCAT, (Attributes){0}, parts, count);
+    return build_op(builder, OP_CONCAT, attributes, parts, count);
 }
 
 static int build_groups(Builder *builder, int x, int filters, int count, Attributes window, bool bias) {
@@ -77,7 +78,7 @@ static bool is_depthwise(Builder *builder, int groups, int filters, int channels
                                           (filters == channels || stated_width(builder, name_of("conv"), 0)));
 }
 
-int build_grouped(Builder *builder, int x, int groups, Attributes window, bool normalized) {
+static int build_grouped(Builder *builder, int x, int groups, Attributes window, bool normalized) {
     int channels = width_of(builder, x), y;
     bool follows_input = groups == GROUPS_DEPTHWISE && !cfg_entry(builder->section, "filters");
     int filters = follows_input ? channels : read_filters(builder);
@@ -95,4 +96,14 @@ int build_grouped(Builder *builder, int x, int groups, Attributes window, bool n
             return y;
     }
     return build_activation(builder, builder->activation, normalized ? build_batchnorm(builder, name_of("bn"), y) : y);
+}
+
+int build_convolution(Builder *builder, int x, int groups, Attributes window, bool normalized) {
+    if (groups != 1)
+        return build_grouped(builder, x, groups, window, normalized);
+    int filters = read_filters(builder);
+    if (normalized)
+        return build_strided_unit(builder, (Name){""}, x, filters, window);
+    return build_activation(builder, builder->activation,
+                            build_conv(builder, name_of("conv"), x, filters, window, true));
 }

@@ -133,9 +133,7 @@ static bool start_network(Network *network, Section *net, int *size, Error *erro
         !read_activation(net, "activation", &network->activation, error) || !cfg_check_read(net, error))
         return false;
     builder->section = net;
-    builder->layer = "input";
-    builder->graph->input = graph_add_tensor(builder->graph, (Shape){1, *size, *size, 3}, TYPE_U8);
-    network->pixels = build_op(builder, OP_PIXELS, (Attributes){.size = 3, .stride = 1}, &builder->graph->input, 1);
+    network->pixels = build_input(builder, *size, *size);
     return true;
 }
 

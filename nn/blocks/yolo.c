@@ -21,15 +21,9 @@ static int build(Builder *builder) {
     Heads *heads = &graph->heads;
     heads->level_count = builder->input_count;
     read_anchors(builder, heads);
-    int side = graph->tensors[graph->input].shape.height;
     for (int level = 0; level < heads->level_count && !builder->failed; level++) {
-        int x = builder->inputs[level], cells = graph->tensors[x].shape.height;
-        heads->strides[level] = side / cells;
-        if (side % cells)
-            builder_fail(builder,
-                         "%s is %d cells wide on a %d-pixel input, which is no whole stride; check pad= "
-                         "before it, and size= in [net]",
-                         graph->tensors[x].name, cells, side);
+        int x = builder->inputs[level];
+        heads->strides[level] = stride_of(builder, x);
         if (level && heads->strides[level] <= heads->strides[level - 1])
             builder_fail(builder, "from= must go from the finest layer to the coarsest");
         Attributes attributes = {.size = 1, .stride = 1, .precise = true};

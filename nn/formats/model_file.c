@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "nn/formats/darknet_file.h"
 #include "nn/formats/safetensors.h"
 #include "nn/formats/stored_cfg.h"
 #include "nn/formats/yolov5_file.h"
@@ -260,7 +261,7 @@ static Model *read_ours(const char *path, Extras *extras, Error *error) {
     return model;
 }
 
-typedef enum { FILE_REFUSED, FILE_SAFETENSORS, FILE_ZIP } FileKind;
+typedef enum { FILE_REFUSED, FILE_SAFETENSORS, FILE_ZIP, FILE_DARKNET } FileKind;
 
 // From the first bytes, so that a large file of another kind is refused at once.
 static FileKind identify(const char *path, Error *error) {
@@ -276,7 +277,7 @@ static FileKind identify(const char *path, Error *error) {
         return FILE_ZIP;
     if (start[7] == 0 && start[8] == '{')
         return FILE_SAFETENSORS;
-    const char *what = "is neither an Espalier model (.safetensors) nor a YOLOv5 .pt file";
+    const char *what = "is neither an Espalier model (.safetensors) nor a YOLOv5 .pt or darknet .weights file";
     if (size < 16)
         what = size ? "is cut short, or not a model file" : "is empty";
     else if (memcmp(start, "\x80\2", 2) == 0)
@@ -286,13 +287,21 @@ static FileKind identify(const char *path, Error *error) {
     else if (start[0] == '<')
         what = "is a web page or XML, not a model; download the model again";
     else if (text_ends_with(path, ".cfg"))
-        what = "is a cfg, which has no weights; give a trained model (.safetensors or a YOLOv5 .pt)";
+        what =
+            "is a cfg, which has no weights; give a trained model (.safetensors, a YOLOv5 .pt or darknet's .weights)";
+    else if (darknet_is_backbone(path))
+        what =
+            "is a darknet backbone, not a whole detector; give it to 'espalier train' as --weights, with a darknet cfg";
+    else if (darknet_is_weights(path))
+        return FILE_DARKNET;
     error_set(error, "%s: %s", path, what);
     return FILE_REFUSED;
 }
 
 Model *model_read(const char *path, Error *error) {
     FileKind kind = identify(path, error);
+    if (kind == FILE_DARKNET)
+        return darknet_read(path, error);
     return kind == FILE_ZIP ? yolov5_read(path, error) : kind == FILE_SAFETENSORS ? read_ours(path, NULL, error) : NULL;
 }
 
@@ -308,8 +317,9 @@ Model *model_read_to_change(const char *path, Error *error) {
 Model *checkpoint_read(const char *path, Extras *extras, Error *error) {
     *extras = (Extras){0};
     FileKind kind = identify(path, error);
-    if (kind == FILE_ZIP)
-        return FAIL_NULL(error, "%s: is a PyTorch file, not a checkpoint of Espalier's", path);
+    if (kind == FILE_ZIP || kind == FILE_DARKNET)
+        return FAIL_NULL(error, "%s: is a %s file, not a checkpoint of Espalier's", path,
+                         kind == FILE_ZIP ? "PyTorch" : "darknet");
     return kind == FILE_SAFETENSORS ? read_ours(path, extras, error) : NULL;
 }
 

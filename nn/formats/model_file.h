@@ -1,7 +1,7 @@
 #pragma once
 #include "nn/model.h"
 
-// One of our files or a YOLOv5 .pt, known by content.
+// One of our files or a YOLOv5 .pt, known by content, or darknet's .weights.
 Model *model_read(const char *path, Error *error);
 // For training or pruning: a quantised model comes without its spreads, and stderr says so.
 Model *model_read_to_change(const char *path, Error *error);

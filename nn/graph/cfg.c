@@ -70,7 +70,8 @@ static char *unquoted(char *value) {
     return value + 1;
 }
 
-static bool parse_line(Cfg *cfg, char *text, const char *file, int line, Error *error) {
+// `repeated` gets the first complaint of a key that a section has twice.
+static bool parse_line(Cfg *cfg, char *text, const char *file, int line, Error *repeated, Error *error) {
     // Text pasted from a web page holds no-break spaces.
     for (char *space; (space = strstr(text, "\xC2\xA0"));)
         space[0] = space[1] = ' ';
@@ -96,8 +97,11 @@ static bool parse_line(Cfg *cfg, char *text, const char *file, int line, Error *
         return FAIL(error, "%.60s= comes before any [section]", key);
     Section *section = &cfg->sections[cfg->section_count - 1];
     const Entry *earlier = find_entry(section, key);
+    if (earlier && !*repeated->message)
+        error_set(repeated, "%s:%d: %s= is already set on line %d; remove one of the two", file, line, key,
+                  earlier->line);
     if (earlier)
-        return FAIL(error, "%s= is already set on line %d; remove one of the two", key, earlier->line);
+        return true;
     if (section->entry_count == MOST_ENTRIES)
         return FAIL(error, "a section may have at most %d keys", MOST_ENTRIES);
     set_entry(section, key, value, file, line);
@@ -110,10 +114,14 @@ Cfg *cfg_parse(const char *text, const char *file, Error *error) {
     Cfg *cfg = NEW(Cfg, 1);
     char *copy = text_copy(text), *rest = copy, *line;
     bool ok = true;
+    Error repeated = {""};
     for (int number = 1; ok && (line = text_next_line(&rest)); number++)
-        if (!(ok = parse_line(cfg, line, file, number, error)))
+        if (!(ok = parse_line(cfg, line, file, number, &repeated, error)))
             error_prefix(error, "%s:%d", file, number);
     free(copy);
+    // Darknet takes the first, and its users leave both batch=1 and batch=64 in.
+    if (ok && *repeated.message && !cfg_is_darknet(cfg))
+        ok = FAIL(error, "%s", repeated.message);
     if (ok && (cfg->section_count || FAIL(error, "%s: has no [sections]", file)))
         return cfg;
     cfg_free(cfg);
@@ -322,16 +330,37 @@ Section *cfg_find(const Cfg *cfg, const char *kind) {
     return NULL;
 }
 
+bool cfg_is_darknet(const Cfg *cfg) {
+    return cfg_find(cfg, "convolutional") && !cfg_find(cfg, "conv");
+}
+
+void cfg_put(Section *section, const char *key, const char *value) {
+    set_entry(section, key, value, section->file, section->line);
+}
+
+void cfg_remove(Cfg *cfg, const char *kind) {
+    Section *section = cfg_find(cfg, kind);
+    if (!section)
+        return;
+    free_section(section);
+    memmove(section, section + 1, (cfg->sections + --cfg->section_count - section) * sizeof *section);
+}
+
 void cfg_set(Cfg *cfg, const char *kind, const char *key, const char *value) {
     Section *section = cfg_find(cfg, kind);
     if (!section)
         section = add_section(cfg, kind, cfg->section_count ? cfg->sections[0].file : "cfg", 0);
-    set_entry(section, key, value, section->file, section->line);
+    cfg_put(section, key, value);
 }
 
 void cfg_unset(Cfg *cfg, const char *kind, const char *key) {
     Section *section = cfg_find(cfg, kind);
-    Entry *entry = section ? find_entry(section, key) : NULL;
+    if (section)
+        cfg_drop(section, key);
+}
+
+void cfg_drop(Section *section, const char *key) {
+    Entry *entry = find_entry(section, key);
     if (!entry)
         return;
     free_entry(entry);

@@ -35,6 +35,11 @@ char *cfg_print(const Cfg *cfg); // self-contained; the caller frees it
 Section *cfg_find(const Cfg *cfg, const char *kind);                          // the first of its kind, or NULL
 void cfg_set(Cfg *cfg, const char *kind, const char *key, const char *value); // adds the section if need be
 void cfg_unset(Cfg *cfg, const char *kind, const char *key);
+void cfg_put(Section *section, const char *key, const char *value);
+void cfg_drop(Section *section, const char *key);
+void cfg_remove(Cfg *cfg, const char *kind); // the first section of its kind, if there is one
+
+bool cfg_is_darknet(const Cfg *cfg); // it has [convolutional] sections, where ours have [conv]
 
 // Readers leave the target alone when the key is absent. Keys and kinds ignore case.
 const Entry *cfg_entry(Section *section, const char *key); // NULL if absent

@@ -34,12 +34,17 @@ static bool split_shape(Graph *graph, const Node *node, Error *error) {
     return true;
 }
 
-// A forward tensor is split only among groups or siblings, where all of its parts have gradients.
+// A part that nothing reads, as in darknet's [route] with groups, has a gradient of zeros.
 static void split_gradient(Backward *backward, int index) {
     Node node = backward->graph->nodes[index];
     int parts[MOST_OPERANDS];
-    for (int i = 0; i < node.output_count; i++)
+    if (!backward->wanted[node.inputs[0]])
+        return;
+    for (int i = 0; i < node.output_count; i++) {
+        if (!backward->terms[node.outputs[i]].count)
+            backward_append(backward, node, OP_ADD, node.inputs, 0, node.outputs[i]);
         parts[i] = backward_take(backward, node.outputs[i]);
+    }
     backward_append(backward, node, OP_CONCAT, parts, node.output_count, node.inputs[0]);
 }
 

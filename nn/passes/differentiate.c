@@ -62,6 +62,13 @@ static void mark_wanted(Backward *backward) {
     }
 }
 
+static bool has_gradient(const Backward *backward, const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (backward->terms[node->outputs[i]].count)
+            return true;
+    return false;
+}
+
 void differentiate(Graph *graph, Type precision, bool training, const int *seeds, const int *watched, int watched_count,
                    int *gradients) {
     Backward backward = {graph, precision, training, NEW(bool, graph->tensor_count), NEW(Terms, graph->tensor_count)};
@@ -72,7 +79,7 @@ void differentiate(Graph *graph, Type precision, bool training, const int *seeds
         backward_give(&backward, graph->outputs[level], seeds[level]);
     for (int index = graph->node_count - 1; index >= 0; index--) {
         const Node *node = &graph->nodes[index];
-        if (op_of(node->kind)->gradient && backward.terms[node->outputs[0]].count)
+        if (op_of(node->kind)->gradient && has_gradient(&backward, node))
             op_of(node->kind)->gradient(&backward, index);
     }
     for (int i = 0; i < watched_count; i++)

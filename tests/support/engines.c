@@ -240,8 +240,10 @@ void freeze_layer(Model *model, const char *name) {
 
 int watch_layers(const Model *model, int step, int *watched) {
     int count = 0;
-    for (int tensor = 0, layer = 0; tensor < model->graph.tensor_count && count < MOST_WATCHED; tensor++)
-        if (*model->graph.tensors[tensor].name && ++layer % step == 0)
+    const Graph *graph = &model->graph;
+    for (int tensor = 0, layer = 0; tensor < graph->tensor_count && count < MOST_WATCHED; tensor++)
+        if (*graph->tensors[tensor].name && !graph->nodes[graph_producer(graph, tensor)].attributes.precise &&
+            ++layer % step == 0)
             watched[count++] = tensor;
     return count;
 }
