@@ -94,8 +94,7 @@ static bool visit_frame(const Tour *tour, int index, const VideoFrame *frame, Er
                               .time = frame->time,
                               .dropped = frame->number - (first ? 0 : job->frame.number + 1)};
     // The scaled picture has square pixels, so its shape need not be the original's.
-    Photo photo = {.letterbox = letterbox_plan(frame->scaled.width, frame->scaled.height, job->options.size,
-                                               graph_largest_stride(&job->model->graph)),
+    Photo photo = {.letterbox = letterbox_for(job->model, frame->scaled.width, frame->scaled.height, job->options.size),
                    .scaled = frame->scaled,
                    .original = frame->original};
     photo.letterbox.photo_width = frame->format.width;
@@ -122,7 +121,10 @@ static bool visit_video(Tour *tour, int index, Error *error) {
     struct sigaction before[COUNT_OF(SIGNALS)];
     catch_signals(before);
     bool shares_cores = !job->compute.on_gpu && omp_get_max_threads() >= omp_get_num_procs();
-    VideoOptions options = {job->options.size, wants_originals(job), shares_cores, PATIENCE_SECONDS, &interrupted};
+    VideoOptions options = {
+        job->options.size, wants_originals(job), shares_cores, PATIENCE_SECONDS, &interrupted, 0, 0};
+    if (job->model->stretch_width)
+        model_input_shape(job->model, options.size, &options.stretch_width, &options.stretch_height);
     VideoReader *reader =
         video_open(kind == VIDEO_STREAM ? job->files.address : job->files.paths[index], &options, error);
     bool ok = true, readable = reader != NULL;

@@ -41,6 +41,7 @@ typedef struct {
     bool shares_cores;
     double patience;         // the seconds that a live source may be silent; twice that before its first frame
     const atomic_bool *stop; // may be NULL; once it is set, the video ends as if it had no more frames
+    int stretch_width, stretch_height; // unless 0, the scaled frames' sides, whatever their own shape
 } VideoOptions;
 
 typedef struct VideoReader VideoReader;

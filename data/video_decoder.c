@@ -46,9 +46,12 @@ static bool check_source(const char *source, VideoKind kind, Error *error) {
 
 // The scaled picture is made in the same way with or without the original, so that detections do not depend on that.
 static char *describe_filters(const VideoOptions *options) {
-    char *scale = text_format("scale=w='max(1,trunc(iw*sar*%d/max(iw*sar,ih)+1e-6))':"
-                              "h='max(1,trunc(ih*%d/max(iw*sar,ih)+1e-6))':flags=area+" TO_RGB ",split[scaled]",
-                              options->size, options->size);
+    char *sides = options->stretch_width ? text_format("w=%d:h=%d", options->stretch_width, options->stretch_height)
+                                         : text_format("w='max(1,trunc(iw*sar*%d/max(iw*sar,ih)+1e-6))':"
+                                                       "h='max(1,trunc(ih*%d/max(iw*sar,ih)+1e-6))'",
+                                                       options->size, options->size);
+    char *scale = text_format("scale=%s:flags=area+" TO_RGB ",split[scaled]", sides);
+    free(sides);
     char *filters = options->with_originals ? text_format("[0:V:0]split=3[original][a][b];[a]%s[below];"
                                                           "[b]scale=flags=bilinear+" TO_RGB "[above];"
                                                           "[above][below]xstack=layout=0_0|0_h0[pixels]",

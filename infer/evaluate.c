@@ -86,11 +86,11 @@ static int compare_items(const void *first, const void *second) {
     return order ? order : (int)(a->sample - b->sample);
 }
 
-static Item *list_items(const Subset *samples, int size, int stride) {
+static Item *list_items(const Subset *samples, const Model *model, int size) {
     Item *items = NEW(Item, samples->count);
     for (int i = 0; i < samples->count; i++) {
         const Sample *sample = &samples->dataset->samples[samples->indices[i]];
-        items[i] = (Item){.sample = sample, .letterbox = letterbox_plan(sample->width, sample->height, size, stride)};
+        items[i] = (Item){.sample = sample, .letterbox = letterbox_for(model, sample->width, sample->height, size)};
     }
     qsort(items, (size_t)samples->count, sizeof *items, compare_items);
     return items;
@@ -119,7 +119,7 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     if (once || tiled)
         evaluator->options.cache_bytes = 0;
     evaluator->class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
-    evaluator->items = list_items(samples, options->size, graph_largest_stride(&model->graph));
+    evaluator->items = list_items(samples, model, options->size);
     evaluator->item_count = samples->count;
     if (options->loss)
         plan_loss(evaluator, &detection);

@@ -15,6 +15,13 @@ Letterbox letterbox_plan(int photo_width, int photo_height, int size, int stride
     return letterbox;
 }
 
+Letterbox letterbox_for(const Model *model, int photo_width, int photo_height, int size) {
+    int width, height;
+    if (model_input_shape(model, size, &width, &height))
+        return (Letterbox){photo_width, photo_height, width, height, 0, 0, width, height};
+    return letterbox_plan(photo_width, photo_height, size, graph_largest_stride(&model->graph));
+}
+
 Box letterbox_to_photo(const Letterbox *letterbox, Box box) {
     // Each axis has its own scale, since the scaled sides are whole numbers.
     double across = (double)letterbox->photo_width / letterbox->width, left = letterbox->left;

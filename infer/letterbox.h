@@ -2,6 +2,7 @@
 // sides are multiples of the stride.
 #pragma once
 #include "base/image.h"
+#include "nn/model.h"
 
 #include <stdbool.h>
 
@@ -13,6 +14,9 @@ typedef struct {
 } Letterbox;
 
 Letterbox letterbox_plan(int photo_width, int photo_height, int size, int stride);
+
+// The same at the model's stride, except that a darknet model may stretch the photo to fill its input.
+Letterbox letterbox_for(const Model *model, int photo_width, int photo_height, int size);
 
 // From pixels of the input to pixels of the photo. The result may reach outside.
 Box letterbox_to_photo(const Letterbox *letterbox, Box box);

@@ -11,7 +11,7 @@ bool photo_read(const char *path, const Model *model, int size, bool with_origin
     int width, height;
     if (!image_measure(path, &width, &height, error))
         return false;
-    photo->letterbox = letterbox_plan(width, height, size, graph_largest_stride(&model->graph));
+    photo->letterbox = letterbox_for(model, width, height, size);
     // Not scaled from the original, so that asking for that does not change the detections.
     Image image;
     if (!image_read_resized(path, photo->letterbox.width, photo->letterbox.height, RESIZE_AREA, &image, error))

@@ -11,7 +11,7 @@ bool photo_fill(Photo *photo, const Pixels *pixels, const Model *model, int size
     if (!photo->resizer)
         photo->resizer = resizer_create();
     photo->key = 0;
-    photo->letterbox = letterbox_plan(pixels->width, pixels->height, size, graph_largest_stride(&model->graph));
+    photo->letterbox = letterbox_for(model, pixels->width, pixels->height, size);
     return resizer_run(photo->resizer, pixels, photo->letterbox.width, photo->letterbox.height, &photo->scaled, error);
 }
 
