@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/outputs.h"
+#include "nn/formats/darknet_file.h"
 #include "nn/formats/model_file.h"
 #include "nn/formats/onnx/onnx.h"
 #include "nn/math/detect.h"
@@ -36,7 +37,8 @@ static bool read_onnx_options(Parser *parser, const Request *request, OnnxOption
     *options = (OnnxOptions){.batch = request->dynamic_batch ? ONNX_ANY_BATCH : GREATER(request->batch, 1),
                              .precision = request->precision ? TYPE_F16 : TYPE_F32};
     if (!text_ends_with(request->out, ".onnx"))
-        return FAIL_USAGE(parser, error, "--out %s: the name must end in .onnx", request->out);
+        return FAIL_USAGE(parser, error, "--out %s: the name must end in .onnx, or in .weights for darknet",
+                          request->out);
     if (request->dynamic_batch && request->batch)
         return FAIL_USAGE(parser, error, "give --batch or --dynamic-batch, not both");
     return !request->size || read_size(request->size, options) ||
@@ -82,9 +84,30 @@ static bool export_onnx(Parser *parser, const Request *request, Error *error) {
     return ok;
 }
 
+static bool export_darknet(Parser *parser, const Request *request, Error *error) {
+    if (request->size || request->batch || request->dynamic_batch || request->precision)
+        return FAIL_USAGE(parser, error,
+                          "--size, --batch, --dynamic-batch and --precision are for ONNX, not for .weights");
+    Model *model = model_read(parser->arguments[0], error);
+    bool ok = model && output_darknet_prepare(model, request->out, request->overwrite, NULL, error) &&
+              darknet_write(model, request->out, error);
+    model_free(model);
+    if (!ok)
+        return false;
+    char *cfg = darknet_companion(request->out, ".cfg"), *names = darknet_companion(request->out, ".names");
+    if (request->json)
+        print_json(json_pack("{so sI so so}", "file", json_text(request->out), "bytes",
+                             (json_int_t)file_size(request->out), "cfg", json_text(cfg), "names", json_text(names)));
+    else
+        printf("%s: %.1f MB, with %s and %s\n", request->out, 1e-6 * (double)file_size(request->out), cfg, names);
+    free(cfg);
+    free(names);
+    return true;
+}
+
 static bool run(Parser *parser, Error *error) {
     Request request = {0};
-    option_text(parser, "out", "FILE", &request.out, "the file to write, NAME.onnx");
+    option_text(parser, "out", "FILE", &request.out, "the file to write: NAME.onnx, or darknet's NAME.weights");
     option_text(parser, "size", "N|WxH", &request.size,
                 "the input's long side, or its width and height (default: the model's)");
     option_integer(parser, "batch", &request.batch, 1, MOST_BATCH, "the images in each run (default 1)");
@@ -97,7 +120,8 @@ static bool run(Parser *parser, Error *error) {
         return false;
     if (!request.out)
         return FAIL_USAGE(parser, error, "--out FILE is needed, such as --out model.onnx");
-    return export_onnx(parser, &request, error);
+    return darknet_is_weights(request.out) ? export_darknet(parser, &request, error)
+                                           : export_onnx(parser, &request, error);
 }
 
-const Command command_export = {"export", "MODEL --out FILE", "write a model as ONNX, for other runtimes", run};
+const Command command_export = {"export", "MODEL --out FILE", "write a model as ONNX, or as darknet's files", run};

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "nn/blocks/darknet.h"
 #include "nn/formats/model_file.h"
 #include "nn/graph/cfg_names.h"
 
@@ -18,7 +19,9 @@ static Model *open_cfg(const char *path, int class_count, double width, Error *e
     Cfg *cfg = model_read_cfg(path, width, error);
     if (!cfg)
         return NULL;
-    Model *model = model_build(cfg, class_count, NULL, error);
+    int stated = COCO_CLASSES;
+    bool ok = class_count || !cfg_is_darknet(cfg) || darknet_class_count(cfg, &stated, error);
+    Model *model = ok ? model_build(cfg, class_count ? class_count : stated, NULL, error) : NULL;
     cfg_free(cfg);
     if (model)
         model_initialize(model, 0);
@@ -37,7 +40,7 @@ static bool means_cfg(const char *path) {
 
 Model *open_model_or_cfg(const char *path, int class_count, double width, Error *error) {
     if (means_cfg(path))
-        return open_cfg(path, class_count ? class_count : COCO_CLASSES, width, error);
+        return open_cfg(path, class_count, width, error);
     if (width > 0)
         return FAIL_NULL(error, "%s: is a model, whose width is settled; --width is for a cfg", path);
     Model *model = model_read(path, error);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "nn/formats/darknet_file.h"
 
 #include <assert.h>
 #include <getopt.h>
@@ -114,8 +115,19 @@ static bool refuse_option(const Parser *parser, const char *given, Error *error)
                 text_nearest(start, names, parser->option_count));
 }
 
+static bool takes_a_model(const Parser *parser) {
+    bool takes = strstr(parser->usage, "MODEL") != NULL;
+    for (int i = 0; i < parser->option_count; i++)
+        takes |= strcmp(parser->options[i].value, "MODEL") == 0;
+    return takes;
+}
+
 bool options_parse(Parser *parser, int least, int most, Error *error) {
     enum { FIRST_CODE = 256 };
+    const char *names = NULL;
+    if (takes_a_model(parser))
+        option_text(parser, "names", "FILE", &names,
+                    "class names for darknet's .weights (default: the .names beside it)");
     option_flag(parser, "help", &parser->helped, "show this help");
     struct option table[MOST_OPTIONS + 1] = {0};
     for (int i = 0; i < parser->option_count; i++)
@@ -146,6 +158,7 @@ bool options_parse(Parser *parser, int least, int most, Error *error) {
     if (parser->argument_count < least || (most >= 0 && parser->argument_count > most))
         return FAIL(error, "%s takes %s", parser->command, parser->usage);
     parser->misused = false;
+    darknet_use_names(names);
     return true;
 }
 
