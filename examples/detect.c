@@ -18,7 +18,7 @@ static void *read_ppm(const char *path, int *width, int *height) {
     if (!file)
         return NULL;
     void *pixels = NULL;
-    if (fgetc(file) == 'P' && fgetc(file) == '6' && (*width = read_number(file)) > 0 &&
+    if (fgetc(file) == 'P' && read_number(file) == 6 && (*width = read_number(file)) > 0 &&
         (*height = read_number(file)) > 0 && read_number(file) == 255)
         pixels = malloc((size_t)*width * *height * 3);
     if (pixels && fread(pixels, (size_t)*width * 3, *height, file) != (size_t)*height) {

@@ -24,6 +24,7 @@ lint-shell:
 # one for which clang 14 also knows _Float16.
 TIDY_FLAGS := $(if $(filter x86_64,$(shell uname -m)),-march=sapphirerapids)
 tidy/tests/%: TIDY_FLAGS += -include tests/support/analysis.h -Itests/cuda
+tidy/examples/%: TIDY_FLAGS += -Iinclude
 $(SHIM_C:%=tidy/%): TIDY_FLAGS += -Itests/cuda
 $(CUDA_LIBRARY_USERS:%=tidy/%): TIDY_FLAGS += $(addprefix -isystem ,$(CUDA_INCLUDES))
 

@@ -186,7 +186,8 @@ static const espalier_route *route_of(bool with_person, double time) {
     static const int steps[] = {32, 48, 64, 80, 112};
     Detection scene[2 * COUNT_OF(steps) + 1] = {{{160, 160, 168, 168}, 0.76F, SPOT_BLUE}};
     for (int i = 0; i < 2 * COUNT_OF(steps); i++) {
-        float step = steps[i / 2], left = 160 + (i % 2 ? step : -step), top = 112 + step / 2, share = sqrtf(step / 256);
+        float step = steps[i % COUNT_OF(steps)], left = 160 + (i < COUNT_OF(steps) ? step : -step);
+        float top = 112 + step / 2, share = sqrtf(step / 256);
         scene[i + 1] = (Detection){{left, top, left + 8, top + 8}, 0.902F + logf(share / (1 - share)) / 10, SPOT_RED};
     }
     const espalier_route *route;

@@ -42,7 +42,9 @@ COUNTED(realloc, realloc, (void *block, size_t size), (block, size))
 COUNTED(memalign, memalign, (size_t alignment, size_t size), (alignment, size))
 COUNTED(aligned_alloc, memalign, (size_t alignment, size_t size), (alignment, size))
 
-__attribute__((visibility("default"))) int posix_memalign(void **block, size_t alignment, size_t size) {
+__attribute__((visibility("default"))) int counted_posix(void **block, size_t alignment,
+                                                         size_t size) __asm__("posix_memalign");
+int counted_posix(void **block, size_t alignment, size_t size) {
     *block = counted_memalign(alignment, size);
     return !*block;
 }

@@ -47,7 +47,11 @@ static float round_filter(float *weights, Inputs inputs, int largest_weight, flo
 }
 
 static void round_weights(const Graph *graph, const Node *conv, const Spread *spreads, int largest_weight,
-                          float *const *parameters, float *memory) {
+                          float *values, float *memory) {
+    float *weights = values + PARAMETER(graph, conv, CONV_WEIGHT)->offset;
+    float *biases = values + PARAMETER(graph, conv, CONV_BIAS)->offset;
+    float *scales = values + PARAMETER(graph, conv, CONV_SCALES)->offset;
+    float *zeros = values + PARAMETER(graph, conv, CONV_ZEROS)->offset;
     Shape shape = PARAMETER(graph, conv, CONV_WEIGHT)->shape;
     size_t count = shape_count(shape) / shape.batch;
     Inputs inputs = {memory, memory + count, memory + 2 * count, count};
@@ -55,12 +59,12 @@ static void round_weights(const Graph *graph, const Node *conv, const Spread *sp
         int channel = (int)(i % shape.channels);
         Coding coding = coding_of(spreads, channel);
         inputs.steps[i] = coding.step;
-        inputs.zeros[i] = parameters[CONV_ZEROS][channel] = coding.zero;
+        inputs.zeros[i] = zeros[channel] = coding.zero;
         inputs.means[i] = spreads[channel].mean / coding.step;
     }
     for (int filter = 0; filter < shape.batch; filter++)
-        parameters[CONV_SCALES][SCALES_GAIN * shape.batch + filter] = round_filter(
-            parameters[CONV_WEIGHT] + filter * count, inputs, largest_weight, &parameters[CONV_BIAS][filter]);
+        scales[SCALES_GAIN * shape.batch + filter] =
+            round_filter(weights + filter * count, inputs, largest_weight, &biases[filter]);
 }
 
 static void set_scales(const Graph *graph, const Node *node, Spread *const *spreads, float *scales) {
@@ -92,12 +96,9 @@ void quantize_values(const Graph *graph, Spread *const *spreads, int largest_wei
         const Node *node = &graph->nodes[index];
         if (node->kind != OP_REQUANTIZE && !node_is_integer(graph, node))
             continue;
-        float *parameters[MOST_PARAMETERS] = {0};
-        for (int i = 0; i < node->parameter_count; i++)
-            parameters[i] = values + PARAMETER(graph, node, i)->offset;
-        set_scales(graph, node, spreads, parameters[CONV_SCALES]);
+        set_scales(graph, node, spreads, values + PARAMETER(graph, node, CONV_SCALES)->offset);
         if (node->kind == OP_CONV)
-            round_weights(graph, node, spreads[node->inputs[0]], largest_weight, parameters,
+            round_weights(graph, node, spreads[node->inputs[0]], largest_weight, values,
                           memory + share * omp_get_thread_num());
     }
     free(memory);

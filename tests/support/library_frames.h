@@ -5,7 +5,7 @@
 
 // Paths in the scratch folder. The second is a narrow copy of a cfg, with its starting values and a size of 64.
 const char *spots_file(bool quantised);
-const char *narrow_file(const char *cfg);
+const char *narrow_file(const char *path);
 
 // BGR, with padded rows. The caller frees the pixels.
 espalier_image noise_frame(int width, int height, uint64_t seed);
