@@ -64,7 +64,7 @@ static void report_text(const Detect *detect, int index, const Photo *photo, con
 
 static bool write_and_report(Detect *detect, int index, Photo *photo, Result *result, Error *error) {
     PhotoJob *job = &detect->job;
-    if (detect->saving.folder) {
+    if (detect->saving.style != SAVE_NOTHING) {
         result->written = saving_add(&detect->saving, job, index, photo, result->found, error);
     } else if (job->out) {
         draw_detections(&photo->original, result->found.items, result->found.count, job->model->class_names);
@@ -138,7 +138,8 @@ static bool prepare(Detect *detect, Parser *parser, Error *error) {
     detect->tiler =
         tiler_create(detect->detector, job->model, &job->options, tiling_chosen(&detect->tiles, job->options.size),
                      job->compute.device->inference_batch);
-    return saving_open(&detect->saving, job, parser->arguments[0], error);
+    saving_open(&detect->saving, job, parser->arguments[0]);
+    return true;
 }
 
 static bool run(Parser *parser, Error *error) {

@@ -39,9 +39,9 @@ static char *listed_name(const char *name, int index) {
     return listed;
 }
 
-bool saving_open(Saving *saving, const PhotoJob *job, const char *model_path, Error *error) {
+void saving_open(Saving *saving, const PhotoJob *job, const char *model_path) {
     if (saving->style == SAVE_NOTHING)
-        return true;
+        return;
     saving->class_count = job->model->graph.heads.class_count;
     saving->class_names = NEW(char *, saving->class_count);
     for (int i = 0; i < saving->class_count; i++)
@@ -49,8 +49,11 @@ bool saving_open(Saving *saving, const PhotoJob *job, const char *model_path, Er
     char *model = escape_plain(path_name(model_path));
     saving->origin = text_format("Model-labelled by Espalier with %s, at confidence %g", model, job->confidence);
     free(model);
+}
+
+static bool open_folder(Saving *saving, const char *out, Error *error) {
     LabelScheme scheme = {(LabelStyle)saving->style, saving->class_names, saving->class_count, saving->origin, false};
-    saving->folder = label_folder_open(job->out, &scheme, error);
+    saving->folder = label_folder_open(out, &scheme, error);
     return saving->folder != NULL;
 }
 
@@ -93,6 +96,8 @@ static char *plan_image(const Saving *saving, const PhotoJob *job, int index, co
 
 const char *saving_add(Saving *saving, const PhotoJob *job, int index, const Photo *photo, Detections found,
                        Error *error) {
+    if (!saving->folder && !open_folder(saving, job->out, error))
+        return NULL;
     Label *labels = NEW(Label, found.count);
     float *scores = NEW(float, found.count);
     for (int i = 0; i < found.count; i++) {
@@ -110,7 +115,6 @@ const char *saving_add(Saving *saving, const PhotoJob *job, int index, const Pho
     image.name = name;
     free(saving->saved);
     saving->saved = name && label_folder_add(saving->folder, &image, error) ? path_join(job->out, name) : NULL;
-    saving->count += saving->saved != NULL;
     free(name);
     free(scores);
     free(labels);
@@ -118,7 +122,7 @@ const char *saving_add(Saving *saving, const PhotoJob *job, int index, const Pho
 }
 
 bool saving_close(Saving *saving, Error *error) {
-    bool ok = !saving->count || label_folder_finish(saving->folder, error);
+    bool ok = !saving->folder || label_folder_finish(saving->folder, error);
     label_folder_free(saving->folder);
     names_free(&(Names){saving->class_names, saving->class_count});
     free(saving->origin);

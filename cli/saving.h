@@ -9,11 +9,10 @@ enum { SAVE_NOTHING = -1 };
 typedef struct {
     int style; // a LabelStyle, or SAVE_NOTHING
 
-    LabelFolder *folder; // NULL unless it is saving
     char **class_names, *origin;
     int class_count;
-    char *saved; // the path of the last image
-    int count;
+    LabelFolder *folder; // made for the first image, so that a run that fails before it can be repeated
+    char *saved;         // the path of the last image
 } Saving;
 
 void saving_option(Parser *parser, Saving *saving);
@@ -22,7 +21,7 @@ void saving_option(Parser *parser, Saving *saving);
 bool saving_check(const Saving *saving, const char *out, Parser *parser, Error *error);
 
 // After photo_job_open. Does nothing without the option.
-bool saving_open(Saving *saving, const PhotoJob *job, const char *model_path, Error *error);
+void saving_open(Saving *saving, const PhotoJob *job, const char *model_path);
 
 // From a visit. Returns the saved image's path, which is borrowed until the next call.
 const char *saving_add(Saving *saving, const PhotoJob *job, int index, const Photo *photo, Detections found,

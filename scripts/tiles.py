@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes the table on `--tile` in docs/inference.md: stitches small labelled pictures into large photos, and scores both.
+"""Makes the table on `--tile` in docs/inference.md: stitches labelled pictures into large photos, and scores both.
 
 The data are YOLO labels in images/SPLIT and labels/SPLIT, and all images are one square size. Needs Pillow.
 """
@@ -8,7 +8,6 @@ import argparse
 import json
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 from PIL import Image
@@ -33,9 +32,8 @@ def stitch(parts: list[Path], labels: Path, side: int, path: Path) -> None:
 
 
 def print_row(name: str, command: list[str]) -> None:
-    start = time.monotonic()
     scores = json.loads(subprocess.run([*command, "--json"], check=True, stdout=subprocess.PIPE).stdout)
-    print(f"| {name} | {scores['map50']:.3f} | {scores['map50_95']:.3f} | {time.monotonic() - start:.1f} s |")
+    print(f"| {name} | {scores['map50']:.3f} | {scores['map50_95']:.3f} |")
 
 
 def main() -> None:

@@ -137,6 +137,7 @@ static void saving_risks_no_label_and_no_input(void **state) {
     expect_failure(RUN_ESPALIER("detect", model_path, "photos", "--save", "voc"), 2, "needs --out");
     expect_failure(RUN_ESPALIER("detect", model_path, "photos", "--save", "voc", "--out", "photos/new"), 1, "inside");
     assert_false(folder_exists("photos/new"));
+    expect_failure(RUN_ESPALIER("detect", model_path, "typo.png", "--save", "voc", "--out", "out"), 1, "typo.png");
     expect_failure(RUN_ESPALIER("detect", model_path, "photos", "--save", "coco", "--out", "out"), 1, "broken.png");
     expect_text("out/annotations.json", "one.png");
     put_text("out/annotations.json", "corrected");
