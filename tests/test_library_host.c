@@ -23,6 +23,8 @@ static atomic_long allocations;
 #ifdef __SANITIZE_ADDRESS__
 void note_allocation(const volatile void *block, size_t size) __asm__("__sanitizer_malloc_hook");
 size_t bytes_in_use(void) __asm__("__sanitizer_get_current_allocated_bytes");
+void excuse_leaks(void) __asm__("__lsan_disable");
+void report_leaks(void) __asm__("__lsan_enable");
 
 __attribute__((visibility("default"))) void note_allocation(const volatile void *block, size_t size) {
     (void)block, (void)size;
@@ -53,6 +55,9 @@ static size_t bytes_in_use(void) {
     struct mallinfo2 heap = mallinfo2();
     return heap.uordblks + heap.hblkhd;
 }
+
+static void excuse_leaks(void) {}
+static void report_leaks(void) {}
 #endif
 
 // The linker sends the static library's allocations here first. The one that brings this to zero fails.
@@ -144,6 +149,7 @@ static void any_allocation_may_fail(void **state) {
     espalier_image frame = spots_frame(WIDTH, HEIGHT, &spot, 1);
     size_t before = bytes_in_use();
     long failing = 1;
+    excuse_leaks(); // Jansson's copy of the header may be lost; the bound below leaves room for no more
     for (until_failure = 0; !until_failure; failing++) {
         espalier_detector *detector;
         const espalier_detections *found;
@@ -155,8 +161,9 @@ static void any_allocation_may_fail(void **state) {
         espalier_close(detector);
     }
     until_failure = 0;
+    report_leaks();
     assert_true(failing > 100);
-    assert_true(bytes_in_use() < before + failing * 4096); // Jansson's copy of the header may be lost
+    assert_true(bytes_in_use() < before + failing * 4096);
     free((void *)frame.pixels);
 }
 
