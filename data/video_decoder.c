@@ -69,14 +69,15 @@ static bool start(VideoDecoder *decoder, const char *source, VideoKind kind, Err
     };
     // Threads that decode whole frames each hold one back.
     const char *const *live = WORDS("-fpsprobesize", "0", "-analyzeduration", "100000", "-thread_type", "slice");
-    const char *const *each = WORDS("-enc_time_base", TICK, "-threads", "1", "-flush_packets", "1");
+    const char *const *each =
+        WORDS(ffmpeg_timing_option(), "passthrough", "-enc_time_base", TICK, "-threads", "1", "-flush_packets", "1");
     char *input = text_format("%s%s", kind == VIDEO_FILE ? "file:" : "", source);
     char *filters = describe_filters(&decoder->options);
     // Filters that are never rebuilt keep their sizes if the source changes its own.
     const char *const *groups[] = {
         inputs[kind],
         decoder->format.live ? live : WORDS("-threads", "0"),
-        WORDS("-reinit_filter", "0", "-i", input, "-vsync", "passthrough"),
+        WORDS("-reinit_filter", "0", "-i", input),
         WORDS("-filter_complex_threads", "1", "-filter_complex", filters),
         each,
         WORDS("-map", "[original]", "-map", "[scaled]", "-c:v", "wrapped_avframe", "-f", "framecrc", "pipe:3"),
@@ -227,14 +228,23 @@ static bool receive_pixels(VideoDecoder *decoder, VideoFrame *frame) {
 
 static void explain_unopened(const VideoDecoder *decoder, Error *error) {
     const char *complaint = decoder->ffmpeg.complaint;
-    if (strstr(complaint, "matches no streams") || !complaint[0])
+    if (strstr(complaint, "Stream specifier") || !complaint[0])
         error_set(error, "holds no video frames");
     else if (strstr(complaint, "not on whitelist"))
         error_set(error, "is not a video, or is a playlist; convert it to MP4 or Matroska");
     else if (strstr(complaint, "moov atom not found"))
         error_set(error, "has no index: it is cut off, its recording was never finished, or it is not a video");
+    else if (!decoder->format.live && strstr(complaint, "corrupt"))
+        error_set(error, "is cut off or damaged before its first frame (ffmpeg: %s)", complaint);
     else
         error_set(error, "cannot be opened (ffmpeg: %s)", complaint);
+}
+
+// ffmpeg passes over the stump of a transport stream in silence. Its packets have one of three sizes.
+static bool ends_within_a_packet(const char *path) {
+    size_t size = file_size(path);
+    bool transport = text_ends_with(path, ".ts") || text_ends_with(path, ".mts") || text_ends_with(path, ".m2ts");
+    return transport && size % 188 && size % 192 && size % 204;
 }
 
 // Says why no frame came, unless a file has simply ended.
@@ -252,6 +262,9 @@ static bool check_ending(VideoDecoder *decoder, Error *error) {
     if (decoder->format.live)
         return FAIL(error, "was lost after %.1f s (ffmpeg: %s)", decoder->last_time,
                     complaint[0] ? complaint : "the stream ended");
+    if (!complaint[0] && ends_within_a_packet(decoder->name))
+        return FAIL(error, "is cut off within a packet; %lld frames were read, up to %.3f s", (long long)decoder->count,
+                    decoder->last_time);
     return !complaint[0] || FAIL(error, "is cut off or damaged (ffmpeg: %s); %lld frames were read, up to %.3f s",
                                  complaint, (long long)decoder->count, decoder->last_time);
 }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -189,4 +190,22 @@ void ffmpeg_kill(Ffmpeg *ffmpeg) {
     if (ffmpeg->id)
         kill(-ffmpeg->id, SIGKILL); // its group, in case it is a wrapper script
     ffmpeg_end(ffmpeg);
+}
+
+static const char *timing_option = "-fps_mode";
+
+// Version 5.1 brought that name, and later ones have dropped the old one, which Jetsons' Ubuntu still needs.
+static void choose_timing_option(void) {
+    Ffmpeg ffmpeg;
+    Error ignored;
+    if (ffmpeg_start(&ffmpeg, FFMPEG_DECODES, (const char *const *[]){WORDS(timing_option, "passthrough"), NULL},
+                     &ignored) &&
+        !ffmpeg_end(&ffmpeg) && strstr(ffmpeg.complaint, "Unrecognized option"))
+        timing_option = "-vsync";
+}
+
+const char *ffmpeg_timing_option(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose_timing_option);
+    return timing_option;
 }

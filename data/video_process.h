@@ -22,6 +22,9 @@ typedef struct {
 bool ffmpeg_start(Ffmpeg *ffmpeg, FfmpegRole role, const char *const *const *groups, Error *error);
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+// The output option that keeps each frame at its own time; its value is "passthrough".
+const char *ffmpeg_timing_option(void);
+
 // Waits a tenth of a second at most for `input`, `output` or `notes` to be ready, and reads the log meanwhile.
 void ffmpeg_await(Ffmpeg *ffmpeg, int descriptor);
 

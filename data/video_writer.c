@@ -123,7 +123,7 @@ static bool start(VideoWriter *writer, const VideoFormat *format, Error *error) 
                                 format->aspect[0], format->aspect[1]);
     const char *const *groups[] = {
         WORDS("-probesize", "32", "-f", "matroska", "-i", "pipe:0", "-vf", filters),
-        WORDS("-vsync", "passthrough", "-enc_time_base", "1/90000"),
+        WORDS(ffmpeg_timing_option(), "passthrough", "-enc_time_base", "1/90000"),
         WORDS("-c:v", "libx264", "-preset", "superfast", "-crf", "22", "-bf", "0"),
         WORDS("-colorspace", "bt709", "-color_primaries", "bt709", "-color_trc", "bt709", "-color_range", "tv"),
         // In fragments, a recording survives the loss of power.

@@ -131,6 +131,9 @@ static void broken_videos_fail_by_name_after_their_good_frames(void **state) {
     char *bytes = file_read(whole, 1 << 20, &size, &error);
     put_bytes(scratch_path("broken/cut.mkv"), bytes, size * 2 / 3);
     free(bytes);
+    const char *stump = footage_make("broken/stump.ts", 30, WORDS("-c:v", "libx264"));
+    assert_int_equal(truncate(stump, (off_t)file_size(stump) - 101), 0);
+    footage_run_ffmpeg(WORDS("-f", "lavfi", "-i", "sine=d=0.1", scratch_path("broken/sound.mkv")));
     scratch_text("broken/empty.mp4", "");
     put_bytes(scratch_path("broken/playlist.ts"), "ffconcat version 1.0\nfile cut.mkv\n", 34);
     Outcome outcome =
@@ -143,7 +146,9 @@ static void broken_videos_fail_by_name_after_their_good_frames(void **state) {
     assert_contains(outcome.err, "empty.mp4: is empty");
     assert_contains(outcome.err, "playlist.ts: is not a video, or is a playlist");
     assert_contains(outcome.err, "absent.mp4: No such file");
-    assert_contains(outcome.err, "4 of 5 inputs");
+    assert_contains(outcome.err, "stump.ts: is cut off");
+    assert_contains(outcome.err, "sound.mkv: holds no video");
+    assert_contains(outcome.err, "6 of 7 inputs");
 
     outcome = RUN_ESPALIER("gradcam", footage_model(), whole, "--out", scratch_path("maps"));
     assert_int_equal(outcome.status, 1);

@@ -33,9 +33,9 @@ const char *footage_make(const char *name, int frames, const char *const *option
         spots_write(picture, FOOTAGE_WIDTH, FOOTAGE_HEIGHT, &(Detection){FOOTAGE_RED_SPOT, 0, SPOT_RED}, 1);
     char count[16];
     snprintf(count, sizeof count, "%d", frames);
-    run((const char *const *[]){
-        WORDS("-loop", "1", "-framerate", "50", "-i", picture, "-frames:v", count, "-vsync", "passthrough"), options,
-        WORDS("-y", path), NULL});
+    run((const char *const *[]){WORDS("-loop", "1", "-framerate", "50", "-i", picture, "-frames:v", count,
+                                      ffmpeg_timing_option(), "passthrough"),
+                                options, WORDS("-y", path), NULL});
     return path;
 }
 
