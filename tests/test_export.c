@@ -6,6 +6,7 @@
 #include "nn/formats/onnx/onnx.h"
 #include "nn/math/detect.h"
 #include "nn/ops/exporter.h"
+#include "tests/support/darknet.h"
 #include "tests/support/engines.h"
 #include "tests/support/onnx_runner.h"
 #include "tests/support/scratch.h"
@@ -150,7 +151,13 @@ static void darknets_activation_pooling_and_decoding_are_reproduced(void **state
     first_node(model, "soft", OP_ACTIVATION)->attributes.activation = ACTIVATION_MISH;
     first_node(model, "pool", OP_MAXPOOL)->attributes = (Attributes){.size = 2, .stride = 2, .extra_pad = 1};
     first_node(model, "wide", OP_MAXPOOL)->attributes = (Attributes){.size = 2, .stride = 1, .extra_pad = 1};
+    model->graph.heads.centre_spans[0] = 1;
+    model->graph.heads.centre_spans[1] = 1.2f;
+    model->graph.heads.exponential_sizes[0] = true;
+    values_named(model, "detect.m.0.bias")[2] = 100;
     assert_reproduced(model, 0);
+    assert_reproduced(darknet_model("tiny"), 0);
+    assert_reproduced(darknet_model("csp"), 0);
 }
 
 static void taps_far_outside_the_map_are_zero(void **state) {

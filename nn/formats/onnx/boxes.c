@@ -7,17 +7,17 @@ enum { PART_CENTRE, PART_SIZE, PART_SCORES, PART_COUNT };
 
 static Value write_centres(Exporter *exporter, int level, Shape map, Value probabilities) {
     const Heads *heads = &exporter->graph->heads;
-    float span = head_centre_span(heads, level);
+    Decoding decoding = head_decoding(heads, level);
     float stride = (float)heads->strides[level];
     float *starts = NEW(float, 2 * shape_rows(map)), *next = starts;
     for (int row = 0; row < map.height; row++)
         for (int column = 0; column < map.width; column++) {
-            *next++ = ((float)column - (span - 1) / 2) * stride;
-            *next++ = ((float)row - (span - 1) / 2) * stride;
+            *next++ = ((float)column - head_reach(decoding)) * stride;
+            *next++ = ((float)row - head_reach(decoding)) * stride;
         }
     Value grid = exporter->add_constant(exporter, NULL, ELEMENT_F32, NUMBERS(1, 1, map.height * map.width, 2), starts);
     free(starts);
-    Value moves = emit_binary(exporter, "Mul", probabilities, emit_real(exporter, ELEMENT_F32, span * stride));
+    Value moves = emit_binary(exporter, "Mul", probabilities, emit_real(exporter, ELEMENT_F32, decoding.span * stride));
     return emit_binary(exporter, "Add", moves, grid);
 }
 
@@ -42,10 +42,11 @@ static Value write_level(Exporter *exporter, int level) {
     head = emit_reshape(exporter, head, NUMBERS(exporter->batch, heads->anchor_count, fields, cells));
     head = emit_transpose(exporter, head, NUMBERS(0, 1, 3, 2));
     Numbers widths = NUMBERS(2, 2, fields - FIELD_OBJECT);
-    if (heads->exponential_sizes[level]) {
+    if (head_decoding(heads, level).exponential) {
         emit_split(exporter, head, 3, widths, parts);
         parts[PART_CENTRE] = emit_unary(exporter, "Sigmoid", parts[PART_CENTRE]);
-        Value logits = emit_binary(exporter, "Min", parts[PART_SIZE], emit_real(exporter, ELEMENT_F32, 100));
+        Value logits =
+            emit_binary(exporter, "Min", parts[PART_SIZE], emit_real(exporter, ELEMENT_F32, LARGEST_SIZE_LOGIT));
         parts[PART_SIZE] = write_sizes(exporter, level, emit_unary(exporter, "Exp", logits), 1);
         parts[PART_SCORES] = emit_unary(exporter, "Sigmoid", parts[PART_SCORES]);
     } else {
