@@ -6,12 +6,15 @@ void free_flat_plan(Plan *plan) {
 
 // oneDNN is as fast as ours or faster on plain passes, above all narrow ones. Ours measure faster where it would have
 // to copy a slice, stride or apply an activation, on weight gradients, and on 1x1 input gradients in f32.
-static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind) {
+static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind, bool trains) {
     bool bf16 = sweep->source.type == TYPE_BF16;
     if (sweep->source.type == TYPE_U8) // its sums go through memory, which only AMX on a deep filter can make up for
         return cpu->has_tiles && sweep_filter_size(sweep) >= 256;
     if (bf16 && cpu->has_tiles)
         return true;
+    // libespalier has no oneDNN, and must detect the same. Rounding to bf16 would magnify another order of sums.
+    if (!trains && sweep->target.type == TYPE_BF16)
+        return false;
     if (kind == OP_CONV_WEIGHT_GRADIENT || (!bf16 && sweep->backward && sweep->attributes.size == 1))
         return false;
     return sweep->attributes.stride == 1 && sweep->attributes.activation == ACTIVATION_LINEAR &&
@@ -33,7 +36,8 @@ Plan *convolution_plan(const Cpu *cpu, const Call *call, const Workspace *work, 
     const Kernels *kernels = cpu->kernels;
     const Method *suited = suits_winograd(&sweep, call->kind, kernels->lanes) ? kernels->winograd : NULL;
     const Method *first = cpu->forced ? cpu->forced : suited;
-    const Method *preferred = suits_dnnl(cpu, &sweep, call->kind) ? dnnl_method() : NULL;
+    bool trains = work->context->stores[STORE_GRADIENTS] != NULL;
+    const Method *preferred = suits_dnnl(cpu, &sweep, call->kind, trains) ? dnnl_method() : NULL;
     const Method *portable[] = {first, kernels->blas, kernels->direct, NULL, NULL};
     const Method *usual[] = {first, preferred, kernels->direct, dnnl_method(), kernels->blas};
     // Winograd's method takes few calls, so forcing it leaves the rest as they were.
