@@ -31,6 +31,9 @@ $(BUILD)/examples/detect: examples/detect.c include/espalier.h $(BUILD)/libespal
 	@mkdir -p $(@D)
 	$(CC) -std=c99 -pedantic $(WARNINGS) $(CFLAGS) -Iinclude $< -L$(BUILD) -lespalier -Wl,-rpath,'$$ORIGIN/..' -o $@
 
+$(BUILD)/time_library: $(BUILD)/scripts/time_library.o $(BUILD)/libespalier.a $(BUILD)/core.a
+	$(CC) $(CFLAGS) $^ $(LIBRARY_NEEDS) -o $@
+
 $(BUILD)/tests/test_library $(BUILD)/tests/test_library_host: $(BUILD)/libespalier.a
 $(BUILD)/tests/test_library: $(BUILD)/examples/detect
 $(BUILD)/tests/test_library_host: private LIBRARIES += -Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray
