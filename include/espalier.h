@@ -60,7 +60,7 @@ typedef struct {
     espalier_device device;       // [auto]
     espalier_precision precision; // [auto]
     int threads;                  // 1 to 1024 [0: all cores]
-    int size;                     // the long side that frames are scaled to, a multiple of 32 [0: the model's]
+    int size;                     // the long side that frames are scaled to, such as 320 or 640 [0: the model's]
     float confidence;             // a detection scores more than this [0.25]
     float iou;                    // the overlap above which NMS drops a box [0.45]
 
