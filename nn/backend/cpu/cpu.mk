@@ -14,7 +14,7 @@ FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 FLAGS_avx512bf16 := $(FLAGS_avx512) -mavx512bf16 -mavx512vnni
 
 # GCC orders instructions before allocating registers only if asked. It then interleaves the rows of a group.
-ifeq ($(findstring clang,$(shell $(CC) --version)),)
+ifeq ($(findstring clang,$(shell $(CC) --version))$(findstring -fsanitize,$(CFLAGS)),)
 $(BUILD)/nn/backend/cpu/kernels/normalize.%.o: SCHEDULING := -fschedule-insns -fsched-pressure
 endif
 
