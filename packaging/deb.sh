@@ -15,7 +15,7 @@ doc=$root/usr/share/doc/espalier
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(stat -c %Y "$BUILD/espalier")}
 export SOURCE_DATE_EPOCH
 
-DESTDIR=$root PREFIX=/usr LIBDIR=/$libdir packaging/install.sh install
+DESTDIR=$root PREFIX=/usr LIBDIR=/$libdir packaging/install.sh install >/dev/null
 binaries=("$root/usr/bin/espalier" "$root/$libdir/libespalier.so.0")
 [[ ! -d $root/usr/lib/espalier ]] || binaries+=("$root"/usr/lib/espalier/*.so)
 strip --strip-unneeded --remove-section=.comment "${binaries[@]}"

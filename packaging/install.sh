@@ -74,4 +74,4 @@ for folder in "$stage$prefix"/{lib,share,share/doc}/espalier; do
     [[ ! -d $folder ]] || find "$folder" -type d -empty -delete
 done
 [[ -n $stage || $EUID != 0 || $prefix != @(/|/usr|/usr/local) ]] || /sbin/ldconfig
-if [[ $action == install ]]; then echo "Installed in $stage$prefix"; else echo "Removed from $stage$prefix"; fi >&2
+if [[ $action == install ]]; then echo "Installed in $stage$prefix"; else echo "Removed from $stage$prefix"; fi

@@ -81,10 +81,10 @@ check_deb() {
 
 check_make_install() {
     local prefix="$work/a prefix" left
-    quietly make install BUILD="$1" PREFIX="$prefix"
+    quietly make install BUILD="$1" PREFIX="$prefix" >/dev/null
     check_prefix "$prefix"
     touch "$prefix/share/espalier/cfg/mine.cfg"
-    quietly make uninstall BUILD="$1" PREFIX="$prefix"
+    quietly make uninstall BUILD="$1" PREFIX="$prefix" >/dev/null
     left=$(find "$prefix" ! -type d -printf '%P\n')
     [[ $left == share/espalier/cfg/mine.cfg ]] || fail "make uninstall should leave the user's file alone, but left: $left"
 }
