@@ -26,9 +26,8 @@ def make_clip(photo: Path, path: Path, sides: tuple[int, int], frames: int, repe
     once = path.with_suffix(".once.mp4")
     filters = f"scale={width + 2 * frames}:{height},format=yuv420p,loop=-1:1,crop={width}:{height}:2*n:0,setsar=1"
     ffmpeg = ["ffmpeg", "-nostdin", "-loglevel", "error", "-y"]
-    encode = ["-vf", f"{filters},noise=c0s=6:c0f=t", "-frames:v", str(frames), "-preset", "veryfast", "-b:v", "4M"]
-    if height < 720:
-        encode[-1] = "200k"
+    rate = "4M" if height >= 720 else "200k"
+    encode = ["-vf", f"{filters},noise=c0s=6:c0f=t", "-frames:v", str(frames), "-preset", "veryfast", "-b:v", rate]
     subprocess.run([*ffmpeg, "-framerate", "30", "-i", photo, *encode, once], check=True)
     subprocess.run([*ffmpeg, "-stream_loop", str(repeats - 1), "-i", once, "-c", "copy", path], check=True)
     return path
@@ -84,7 +83,8 @@ def follow_memory(arguments: argparse.Namespace, folder: Path) -> None:
     # A little longer than the last mark needs, so that ffmpeg, which runs ahead, is still there.
     clip = make_clip(arguments.photo, folder / "long.mp4", (320, 180), 100, LONG_FRAMES // 100 + 10)
     print("\n| Frame | Espalier, MB | ffmpeg, MB |\n|---|---|---|")
-    detect([str(arguments.espalier), "detect", str(arguments.small_model or arguments.model), str(clip), "--size", "64"], MARKS)
+    model = arguments.small_model or arguments.model
+    detect([str(arguments.espalier), "detect", str(model), str(clip), "--size", "64"], MARKS)
 
 
 def main() -> None:
