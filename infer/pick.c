@@ -7,10 +7,11 @@
 #include <math.h>
 #include <stdbool.h>
 
-enum { PROBES = 400, RING_PROBES = 64, LEAST_PIXELS = 4 };
+enum { PROBES = 400, RING_PROBES = 64, LEAST_PIXELS = 4, ZONES = 6 };
 
 static const float INNER = 0.85F;         // of the ellipse, since neither a box nor the depth is exact at its rim
 static const float LEAST_MEASURED = 0.2F; // of the probes
+static const float WIDE_GAP = 0.15F;      // of the probes, in zones that have no depth at all
 // These are shares of the probes that have a depth.
 static const float LEAST_FRUIT = 0.3F, MOST_BEHIND = 0.12F, MUCH_IN_FRONT = 0.25F;
 
@@ -21,6 +22,7 @@ typedef struct {
     float ray[3];                        // through its middle
     float sine;                          // of the angle between that and the fruit's rim
 
+    bool wide_gap; // the fruit could be in it
     int count;
     float depths[PROBES];
     float bulges[PROBES]; // what a ball's depth there is multiplied by to give that of its middle, less one
@@ -30,6 +32,11 @@ typedef struct {
     bool clear; // it can only be the fruit
     float depth, spread;
 } Surface;
+
+// A square of a grid over the ellipse.
+typedef struct {
+    int probes, measured;
+} Zone;
 
 // In metres, or 0.
 static float depth_at(const DepthView *depth, float x, float y) {
@@ -62,14 +69,30 @@ static void frame_box(Patch *patch, Box box) {
     patch->sine = fminf(fminf(across, down), 0.9F);
 }
 
+static int zone_line(float place) {
+    return LESSER((int)((place / INNER + 1) / 2 * ZONES), ZONES - 1);
+}
+
+// Scattered holes hide nothing, but a fruit that is too near or too glossy to measure is one large hole.
+static bool has_wide_gap(const Zone *zones) {
+    int blank = 0;
+    for (int i = 0; i < ZONES * ZONES; i++)
+        blank += zones[i].measured ? 0 : zones[i].probes;
+    return (float)blank >= WIDE_GAP * PROBES;
+}
+
 // The probes lie as a sunflower's seeds do: evenly, and in step with no pattern of holes.
 static void probe(Patch *patch) {
     const float golden_angle = 2.3999632F, sine = patch->sine;
+    Zone zones[ZONES * ZONES] = {0};
     for (int i = 0; i < PROBES; i++) {
         float out = INNER * sqrtf(((float)i + 0.5F) / PROBES), angle = golden_angle * (float)i;
-        float x = patch->x + patch->half_width * out * cosf(angle);
-        float y = patch->y + patch->half_height * out * sinf(angle);
+        float across = out * cosf(angle), down = out * sinf(angle);
+        float x = patch->x + patch->half_width * across, y = patch->y + patch->half_height * down;
         float depth = depth_at(patch->depth, x, y);
+        Zone *zone = &zones[zone_line(down) * ZONES + zone_line(across)];
+        zone->probes++;
+        zone->measured += depth > 0;
         if (!(depth > 0))
             continue;
         float range = sqrtf(1 - sine * sine * out * out) - sine * sqrtf(1 - out * out); // with the centre at 1
@@ -78,6 +101,7 @@ static void probe(Patch *patch) {
         patch->bulges[patch->count] = (1 - sine) / range * slant - 1;
         patch->depths[patch->count++] = depth;
     }
+    patch->wide_gap = has_wide_gap(zones);
 }
 
 // Shell's method, since qsort allocates.
@@ -114,8 +138,8 @@ static float find_deepest(const Patch *patch, const float *sorted) {
     return 0;
 }
 
-// Whether most of what surrounds the box is at this depth too.
-static bool goes_on_outside(const Patch *patch, float depth) {
+// The share of what surrounds the box that is at this depth too.
+static float level_outside(const Patch *patch, float depth) {
     int measured = 0, level = 0;
     for (int i = 0; i < RING_PROBES; i++) {
         float angle = 2 * (float)M_PI * (float)i / RING_PROBES;
@@ -124,7 +148,7 @@ static bool goes_on_outside(const Patch *patch, float depth) {
         measured += around > 0;
         level += fabsf(around - depth) <= tolerance_at(patch, depth);
     }
-    return 2 * level > measured;
+    return (float)level / (float)GREATER(measured, 1);
 }
 
 // `roundness` is 1 for a ball and 0 for a disc that faces the camera.
@@ -145,7 +169,9 @@ static Surface fit_surface(const Patch *patch, float roundness) {
     float behind = (float)(count - count_below(sorted, count, depth + 2 * tolerance)) / (float)count;
     float in_front = (float)count_below(sorted, count, depth - 2 * tolerance) / (float)count;
     // With much behind it, it may be a leaf; with much before it, it may be what lies behind a thin or ragged object.
-    bool clear = behind <= MOST_BEHIND && (in_front < MUCH_IN_FRONT || !goes_on_outside(patch, depth));
+    // Beside a wide gap it may be either, unless it ends at the box as a fruit does.
+    float most_outside = patch->wide_gap ? 0.04F : in_front >= MUCH_IN_FRONT ? 0.5F : 1;
+    bool clear = behind <= MOST_BEHIND && level_outside(patch, depth) <= most_outside;
     int quarter = (end - first) / 4;
     return (Surface){clear, depth, sorted[GREATER(end - 1 - quarter, 0)] - sorted[first + quarter]};
 }

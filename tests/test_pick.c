@@ -203,12 +203,36 @@ static void doubtful_depth_gives_no_position(void **state) {
         expect_refusal(unusable[i], PICK_NO_DEPTH);
 }
 
+// As when it is nearer than the camera's range.
+static void an_unmeasured_fruit_is_not_placed_on_its_surroundings(void **state) {
+    (void)state;
+    fill(everything, 3000);
+    fill((Box){415, 100, 445, 160}, 0); // the background shows on both sides of it
+    expect_refusal(square, PICK_AMBIGUOUS);
+    for (int right = 424; right <= 436; right += 4) {
+        fill(everything, 3000);
+        fill(square, 0);
+        fill((Box){380, 80, right, 180}, 700); // a leaf
+        expect_refusal(square, PICK_AMBIGUOUS);
+    }
+    fill(everything, 3000);
+    fill(square, 800);
+    fill((Box){400, 100, 430, 160}, 0); // the half that was measured ends at the box
+    assert_float_equal(pick_locate(&view, &camera, square).position[2], 0.8, 1e-6);
+    Random random = random_stream(9, 0);
+    for (int y = 0; y < HEIGHT; y++) // scattered holes, among foliage at the fruit's own depth
+        for (int x = 0; x < WIDTH; x++)
+            values[y][x] = random_below(&random, 2) ? 800 : 0;
+    assert_int_equal(pick_locate(&view, &camera, square).status, PICK_OK);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fruit_is_located_past_holes_and_leaves),
         cmocka_unit_test(a_flat_face_is_located_exactly),
         cmocka_unit_test(a_ball_is_measured),
         cmocka_unit_test(doubtful_depth_gives_no_position),
+        cmocka_unit_test(an_unmeasured_fruit_is_not_placed_on_its_surroundings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
