@@ -24,17 +24,36 @@ static bool parse_list(const char *given, double *values) {
     return ok;
 }
 
-// As librealsense names them, or as ROS's camera_info has them in its matrix.
-static bool unpack(json_t *root, double *values) {
-    double *fx = values, *fy = values + 1, *cx = values + 2, *cy = values + 3, other;
-    json_t *matrix = json_object_get(root, json_object_get(root, "K") ? "K" : "k");
-    return json_unpack(root, "{sF sF sF sF}", "fx", fx, "fy", fy, "cx", cx, "cy", cy) == 0 ||
-           json_unpack(root, "{sF sF sF sF}", "fx", fx, "fy", fy, "ppx", cx, "ppy", cy) == 0 ||
-           json_unpack(matrix, "[FFF FFF FFF!]", fx, &other, cx, &other, fy, cy, &other, &other, &other) == 0;
+static json_t *first_of(const json_t *object, const char *const *keys) {
+    while (keys[1] && !json_object_get(object, *keys))
+        keys++;
+    return json_object_get(object, *keys);
 }
 
-static int side_in(const json_t *root, const char *key) {
-    return (int)fmin(fmax(json_number_value(json_object_get(root, key)), 0), LARGEST_VALUE);
+// ROS and OpenCV write it by rows, and Open3D and MATLAB by columns; its zeros tell which.
+static bool unpack_matrix(json_t *matrix, double *values) {
+    double k[9];
+    if (json_is_object(matrix))
+        matrix = json_object_get(matrix, "data");
+    if (json_unpack(matrix, json_array_size(matrix) == 3 ? "[[FFF!] [FFF!] [FFF!]]" : "[FFF FFF FFF!]", k, k + 1, k + 2,
+                    k + 3, k + 4, k + 5, k + 6, k + 7, k + 8) != 0)
+        return false;
+    bool by_rows = k[6] == 0 && k[7] == 0, by_columns = k[2] == 0 && k[5] == 0;
+    memcpy(values, (double[]){k[0], k[4], k[by_rows ? 2 : 6], k[by_rows ? 5 : 7]}, 4 * sizeof *values);
+    return (by_rows || by_columns) && k[8] == 1;
+}
+
+static bool unpack(json_t *root, double *values) {
+    double *fx = values, *fy = values + 1, *cx = values + 2, *cy = values + 3;
+    const char *const matrices[] = {"K", "k", "camera_matrix", "intrinsic_matrix", NULL};
+    return json_unpack(root, "{sF sF sF sF}", "fx", fx, "fy", fy, "cx", cx, "cy", cy) == 0 ||
+           json_unpack(root, "{sF sF sF sF}", "fx", fx, "fy", fy, "ppx", cx, "ppy", cy) == 0 ||
+           unpack_matrix(first_of(root, matrices), values);
+}
+
+static int side_in(const json_t *root, const char *key, const char *other_key) {
+    const json_t *side = first_of(root, (const char *const[]){key, other_key, NULL});
+    return (int)fmin(fmax(json_number_value(side), 0), LARGEST_VALUE);
 }
 
 static bool read_file(CameraOption *camera, double *values, Error *error) {
@@ -47,12 +66,13 @@ static bool read_file(CameraOption *camera, double *values, Error *error) {
     if (!root)
         return FAIL(error, "%s:%d: is not JSON (%s); repair it, or give --intrinsics FX,FY,CX,CY", camera->given,
                     failure.line, failure.text);
-    camera->width = side_in(root, "width");
-    camera->height = side_in(root, "height");
+    camera->width = side_in(root, "width", "image_width");
+    camera->height = side_in(root, "height", "image_height");
     bool ok = unpack(root, values);
     json_decref(root);
-    return ok || FAIL(error, "%s: needs the numbers fx, fy, cx and cy (or ppx and ppy), or nine in a list named K",
-                      camera->given);
+    return ok ||
+           FAIL(error, "%s: needs the numbers fx, fy, cx and cy (or ppx and ppy), or a 3 x 3 camera matrix named K",
+                camera->given);
 }
 
 bool camera_read(CameraOption *camera, Parser *parser, Error *error) {
@@ -66,7 +86,8 @@ bool camera_read(CameraOption *camera, Parser *parser, Error *error) {
         return FAIL_USAGE(parser, error, "--intrinsics takes four numbers, FX,FY,CX,CY, or a JSON file, not '%s'",
                           camera->given);
     // A focal length in millimetres, or as a share of the picture, would pass for a lens that sees all round.
-    bool ok = fmin(values[0], values[1]) >= fmax(1, fmax(values[2], values[3]) / 8);
+    double least = fmin(values[0], values[1]), reach = fmax(fmax(values[2], values[3]), camera->width / 2.0);
+    bool ok = least >= fmax(1, reach / 8) && 3 * least >= fmax(values[0], values[1]);
     for (int i = 0; i < COUNT_OF(values); i++)
         ok = ok && fabs(values[i]) <= LARGEST_VALUE;
     if (!ok) {
@@ -85,7 +106,8 @@ bool camera_check_size(const CameraOption *camera, const char *source, int width
         return (camera->width == width && camera->height == height) ||
                FAIL(error, "%s: is %d x %d, but %s is for %d x %d; give the intrinsics of this size", source, width,
                     height, camera->given, camera->width, camera->height);
-    const float most_offset = 0.15F; // a lens's axis is within a few hundredths of the middle
+    // A lens's axis is within a few hundredths of the middle. A RealSense's 640 and 848 wide modes are 0.12 apart.
+    const float most_offset = 0.08F;
     float cx = camera->intrinsics.cx, cy = camera->intrinsics.cy;
     return (fabsf(cx / width - 0.5F) <= most_offset && fabsf(cy / height - 0.5F) <= most_offset) ||
            FAIL(error,

@@ -51,7 +51,25 @@ static char *find_partner(const char *folder, const char *photo, const char *ste
     return found;
 }
 
-static bool pair_folder(DepthJob *job, const PhotoFiles *files, Error *error) {
+// Both pictures of a pair often lie in one folder.
+static void drop_depth_pictures(const char *folder, PhotoFiles *files) {
+    Table partners = {0};
+    for (int i = 0; i < files->count; i++) {
+        char *partner = find_partner(folder, files->paths[i], files->stems[i]);
+        if (partner)
+            table_add(&partners, file_identity(partner).text, i);
+        free(partner);
+    }
+    bool *dropped = NEW(bool, files->count);
+    for (int i = 0; i < files->count; i++)
+        dropped[i] = table_find(&partners, file_identity(files->paths[i]).text) >= 0;
+    photo_files_drop(files, dropped);
+    free(dropped);
+    table_free(&partners);
+}
+
+static bool pair_folder(DepthJob *job, PhotoFiles *files, Error *error) {
+    drop_depth_pictures(job->given, files);
     Table takers = {0};
     bool ok = true;
     for (int i = 0; ok && i < files->count; i++) {
@@ -65,7 +83,7 @@ static bool pair_folder(DepthJob *job, const PhotoFiles *files, Error *error) {
     return ok;
 }
 
-bool depth_open(DepthJob *job, const PhotoFiles *files, Error *error) {
+bool depth_open(DepthJob *job, PhotoFiles *files, Error *error) {
     if (!job->given)
         return true;
     for (int i = 0; i < files->count; i++)

@@ -19,7 +19,7 @@ void depth_options(Parser *parser, DepthJob *job);
 bool depth_check_usage(DepthJob *job, Parser *parser, Error *error); // after options_parse
 
 // Pairs the inputs with their depth pictures. Does nothing without the option.
-bool depth_open(DepthJob *job, const PhotoFiles *files, Error *error);
+bool depth_open(DepthJob *job, PhotoFiles *files, Error *error);
 void depth_close(DepthJob *job); // also after a failure
 
 // A pick for each detection in the still at `index`. The caller frees them. A failure concerns that photo alone.

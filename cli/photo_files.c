@@ -136,6 +136,21 @@ bool photo_files_list_with_videos(PhotoFiles *files, char *const *arguments, int
     return list_inputs(files, arguments, count, error);
 }
 
+void photo_files_drop(PhotoFiles *files, const bool *dropped) {
+    int kept = 0;
+    for (int i = 0; i < files->count; i++) {
+        if (dropped[i]) {
+            free(files->paths[i]);
+            free(files->stems[i]);
+            continue;
+        }
+        files->paths[kept] = files->paths[i];
+        files->stems[kept] = files->stems[i];
+        files->kinds[kept++] = files->kinds[i];
+    }
+    files->count = kept;
+}
+
 void photo_files_free(PhotoFiles *files) {
     for (int i = 0; i < files->count; i++) {
         free(files->paths[i]);

@@ -23,6 +23,9 @@ bool photo_files_list(PhotoFiles *files, char *const *arguments, int count, cons
 // That takes still images only, and this videos, cameras and streams too. The arguments must outlive the list.
 bool photo_files_list_with_videos(PhotoFiles *files, char *const *arguments, int count, const char *out, Error *error);
 
+// Takes the inputs for which `dropped` is set off the list.
+void photo_files_drop(PhotoFiles *files, const bool *dropped);
+
 void photo_files_free(PhotoFiles *files); // also after a failure
 
 // "OUT/STEM-LABEL.EXTENSION", in a folder that exists; the same name with .npy or .svg may be written too. It is

@@ -213,11 +213,19 @@ static void depth_adds_positions(void **state) {
     put_depth("depth/row/a_Depth.png", WIDTH, PNG_FORMAT_LINEAR_Y);
     expect_positions(LOCATE("photos/row/a_Color.png", "depth/row/a_Depth.png", CAMERA, "--json"), 0.8);
     expect_positions(LOCATE("photos", "depth", CAMERA, "--depth-scale", "0.0001", "--json"), 0.08);
-    put_text("realsense.json",
-             "{\"width\": 128, \"height\": 88, \"ppx\": 63.5, \"ppy\": 43.5, \"fx\": 100, \"fy\": 110}");
-    put_text("ros.json", "{\"k\": [100, 0, 63.5, 0, 110, 43.5, 0, 0, 1]}");
-    expect_positions(LOCATE("photos", "depth", "--intrinsics", "realsense.json", "--json"), 0.8);
-    expect_positions(LOCATE("photos", "depth", "--intrinsics", "ros.json", "--json"), 0.8);
+    const char *const cameras[] = {
+        "{\"width\": 128, \"height\": 88, \"ppx\": 63.5, \"ppy\": 43.5, \"fx\": 100, \"fy\": 110}",
+        "{\"k\": [100, 0, 63.5, 0, 110, 43.5, 0, 0, 1]}",
+        "{\"width\": 128, \"height\": 88, \"K\": [100, 0, 0, 0, 110, 0, 63.5, 43.5, 1]}",
+        "{\"camera_matrix\": [[100, 0, 63.5], [0, 110, 43.5], [0, 0, 1]]}",
+        "{\"camera_matrix\": {\"rows\": 3, \"cols\": 3, \"data\": [100, 0, 63.5, 0, 110, 43.5, 0, 0, 1]}}"};
+    for (int i = 0; i < COUNT_OF(cameras); i++) {
+        put_text("camera.json", cameras[i]);
+        expect_positions(LOCATE("photos", "depth", "--intrinsics", "camera.json", "--json"), 0.8);
+    }
+    put_spots("both/a_rgb.png", 2);
+    put_depth("both/a_depth.png", WIDTH, PNG_FORMAT_LINEAR_Y);
+    expect_positions(LOCATE("both", "both", CAMERA, "--json"), 0.8);
 
     put_spots("photos/alone.png", 1);
     Outcome outcome = LOCATE("photos", "depth", CAMERA);
@@ -247,6 +255,10 @@ static void unusable_depth_is_refused(void **state) {
     expect_failure(LOCATE("a.png", "depth", "--intrinsics", "100,110,63,5,43,5"), 2, "four numbers");
     expect_failure(LOCATE("a.png", "depth", "--intrinsics", "1.88,1.88,63.5,43.5"), 2, "in pixels");
     expect_failure(LOCATE("a.png", "depth", "--intrinsics", "615,615,320,240"), 1, "those of this size");
+    expect_failure(LOCATE("a.png", "depth", "--intrinsics", "100,110,48,43.5"), 1, "those of this size"); // 640 for 848
+    expect_failure(LOCATE("a.png", "depth", "--intrinsics", "1000,110,63.5,43.5"), 2, "no pinhole camera");
+    put_text("shares.json", "{\"width\": 128, \"height\": 88, \"fx\": 1.1, \"fy\": 1.5, \"cx\": 0.5, \"cy\": 0.5}");
+    expect_failure(LOCATE("a.png", "depth", "--intrinsics", "shares.json"), 1, "in pixels");
 }
 
 int main(void) {
