@@ -131,8 +131,8 @@ static bool assign_roles(Router *router, const char *path, Error *error) {
     router->roles = NEW(RouteRole, count);
     if (!route_roles(model->class_names, count, router->trunks, router->obstacles, router->blind, router->roles,
                      error)) {
-        error_prefix(error, "%s", path);
-        return false;
+        Error cause = *error;
+        return FAIL(error, "%s: %s (see --trunks, --obstacles and --blind)", path, cause.message);
     }
     const char *example = NULL;
     for (int i = count - 1; i >= 0; i--)

@@ -18,7 +18,9 @@ static Name next_name(const char **list) {
 }
 
 static bool is_named(const char *text, Name name) {
-    return strncasecmp(text, name.text, (size_t)name.length) == 0 && !text[name.length];
+    text += strspn(text, " ");
+    return strncasecmp(text, name.text, (size_t)name.length) == 0 &&
+           !text[name.length + strspn(text + name.length, " ")];
 }
 
 static bool is_listed(const char *text, const char *list) {
