@@ -55,7 +55,7 @@ def write_random_weights(cfg: Path, random: np.random.Generator) -> Path:
             taps, width = width // groups * int(layer["size"]) ** 2, int(layer["filters"])
             parts.append(random.normal(0, 0.2, width))
             if layer.get("batch_normalize") == "1":
-                parts += [random.uniform(0.5, 1.3, width), random.normal(0, 0.2, width), random.uniform(0.7, 1.5, width)]
+                parts += [random.uniform(*bounds, width) for bounds in [(0.5, 1.3), (-0.3, 0.3), (0.7, 1.5)]]
             parts.append(random.normal(0, (1.5 / taps) ** 0.5, width * taps))
         widths.append(width)
     path = cfg.with_suffix(".weights")

@@ -60,8 +60,10 @@ static void weights_are_tuned_on_other_classes_pruned_and_written_back(void **st
            1, "is the cfg of");
     expect(RUN_ESPALIER("prune", best, "--flops", "0.6", "--out", weights), 1, "exists");
     expect(RUN_ESPALIER("export", best, "--out", scratch_path("out/tuned.weights")), 0, NULL);
-    Model *trained = model_read(best, &error), *written = model_read(scratch_path("out/tuned.weights"), &error);
-    require(trained && written, &error);
+    Model *trained = model_read(best, &error);
+    require(trained, &error);
+    Model *written = model_read(scratch_path("out/tuned.weights"), &error);
+    require(written, &error);
     assert_true(written->stretch_width == 48 && written->stretch_height == 32);
     assert_string_equal(written->class_names[1], trained->class_names[1]);
     assert_string_not_equal(written->class_names[1], "1");
