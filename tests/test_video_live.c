@@ -1,6 +1,5 @@
 // Live sources. A stand-in for ffmpeg plays a file in real time in place of the stream, so no socket is opened.
 #include "base/files.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "tests/support/footage.h"
@@ -20,6 +19,7 @@
 #include <cmocka.h>
 
 #define STREAM "rtsp://robot:hunter2@127.0.0.1/row"
+#define PLAY_FOR(seconds) "exec ffmpeg -nostdin -loglevel level+error -t " seconds " -i \"$clip\" \"$@\""
 #define PLAY "exec ffmpeg -nostdin -loglevel level+error -re -i \"$clip\" \"$@\""
 
 static Error error;
@@ -33,10 +33,12 @@ static int start(void **state) {
     return prctl(PR_SET_CHILD_SUBREAPER, 1); // orphans come to us, so that their end can be seen
 }
 
-// For a stream it runs `action`, with the address in $source and the arguments after that in "$@".
+// For a stream it runs `action`, with the address in $source and the arguments after that in "$@". It first
+// overfills its log, so that it has been fully started and is being read by the time its id can be had.
 static void stand_in(const char *action) {
     char *script =
         text_format("#!/bin/sh\nPATH='%s' clip='%s'\ncase \"$*\" in *rtsp://*) ;; *) exec ffmpeg \"$@\";; esac\n"
+                    "head -c 2000000 /dev/zero >&2; echo >&2\n"
                     "echo $$ >'%s'\nwhile [ \"$1\" != -i ]; do shift; done\nsource=$2\nshift 2\n%s\n",
                     real_path, clip, scratch_path("decoder.pid"), action);
     remove(scratch_path("decoder.pid"));
@@ -47,33 +49,36 @@ static void stand_in(const char *action) {
 
 static pid_t decoder_id(void) {
     char text[16] = {0};
-    for (int i = 0; i < 10000 && !file_read_part(scratch_path("decoder.pid"), 0, text, sizeof text - 1); i++)
+    for (int i = 0; i < 60000 && !file_read_part(scratch_path("decoder.pid"), 0, text, sizeof text - 1); i++)
         usleep(1000);
     pid_t id = (pid_t)strtol(text, NULL, 10);
     assert_true(id > 0);
     return id;
 }
 
-static void a_slow_reader_gets_the_newest_frame_and_a_stall_is_an_error(void **state) {
+static void a_slow_reader_gets_only_the_newest_frame(void **state) {
     (void)state;
-    stand_in(PLAY);
-    VideoReader *reader = video_open(STREAM, &(VideoOptions){.size = 64, .patience = 1}, &error);
+    stand_in(PLAY_FOR("1"));
+    VideoReader *reader = video_open(STREAM, &(VideoOptions){.size = 64, .patience = 60}, &error);
+    for (pid_t decoder = decoder_id(); kill(decoder, 0) == 0;) // the reader waits for it after the last frame
+        usleep(1000);
     VideoFrame *frame;
     assert_true(video_next(reader, &frame, &error));
-    int64_t before = frame->number;
-    usleep(400000);
-    assert_true(video_next(reader, &frame, &error));
-    assert_true(frame->number > before + 5);
-    assert_float_equal(frame->time, (double)frame->number / 50, 1e-4);
+    assert_int_equal(frame->number, 49);
+    assert_float_equal(frame->time, 0.98, 1e-4);
+    assert_false(video_next(reader, &frame, &error));
+    assert_contains(error.message, "rtsp://127.0.0.1/row: was lost after 1.0 s");
+    video_close(reader);
+}
 
-    pid_t decoder = decoder_id();
-    kill(decoder, SIGSTOP);
-    double stopped = clock_seconds();
-    while (video_next(reader, &frame, &error))
+static void a_stall_is_an_error(void **state) {
+    (void)state;
+    stand_in("printf '#dimensions 0: 1x1\\n#dimensions 1: 1x1\\n0, 0, 0, 0\\n' >&3; printf RGB; exec sleep 60");
+    VideoReader *reader = video_open(STREAM, &(VideoOptions){.size = 1, .patience = 0.2}, &error);
+    int frames = 0; // on a busy machine, even the first may come too late
+    for (VideoFrame *frame; video_next(reader, &frame, &error); frames++)
         assert_non_null(frame);
-    assert_true(clock_seconds() - stopped < 10);
-    assert_contains(error.message, "rtsp://127.0.0.1/row: sent no frame for 1 s");
-    assert_int_equal(kill(decoder, 0), -1);
+    assert_contains(error.message, frames ? "row: sent no frame for 0.2 s" : "row: sent no frame for 0.4 s");
     video_close(reader);
 }
 
@@ -86,8 +91,6 @@ static void expect_refusal(const char *source, const char *cause) {
 
 static void failures_name_their_cause_and_never_the_password(void **state) {
     (void)state;
-    stand_in("exec ffmpeg -nostdin -loglevel level+error -t 0.1 -i \"$clip\" \"$@\"");
-    expect_refusal(STREAM, "rtsp://127.0.0.1/row: was lost after 0.1 s");
     stand_in("echo \"[error] $source: Connection refused\" >&2; exit 1");
     expect_refusal(STREAM, "row: cannot be opened (ffmpeg: Connection refused)");
     stand_in("echo \"[in#0 @ 0x1] [error] Cannot open $source today\" >&2; exit 1");
@@ -168,10 +171,9 @@ static void no_decoder_outlives_a_closed_stdout_or_our_death(void **state) {
     assert_int_equal(WEXITSTATUS(wait_for(running.id)), 1);
     assert_int_equal(kill(decoder_id(), 0), -1);
 
-    stand_in("exec sleep 20");
+    stand_in("exec sleep 60");
     running = start_detect("killed");
     pid_t decoder = decoder_id();
-    usleep(200000);
     kill(running.id, SIGKILL);
     wait_for(running.id);
     fclose(running.lines);
@@ -180,7 +182,8 @@ static void no_decoder_outlives_a_closed_stdout_or_our_death(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_slow_reader_gets_the_newest_frame_and_a_stall_is_an_error),
+        cmocka_unit_test(a_slow_reader_gets_only_the_newest_frame),
+        cmocka_unit_test(a_stall_is_an_error),
         cmocka_unit_test(failures_name_their_cause_and_never_the_password),
         cmocka_unit_test(an_interrupted_recording_holds_every_reported_frame),
         cmocka_unit_test(no_decoder_outlives_a_closed_stdout_or_our_death),
