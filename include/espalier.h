@@ -168,7 +168,7 @@ typedef struct {
     espalier_fit fit;      // [feet]
 
     float trunk_confidence;    // these two apply in place of the detector's confidence [0.25]
-    float obstacle_confidence; // at most 0.5 [0.1]
+    float obstacle_confidence; // 0.01 to 0.5 [0.1]
     float margin;              // an obstacle this near the corridor blocks it; in corridor widths [0.2]
     float smoothing;           // the time constant, in seconds; 0 for none [0.15]
     float hold;                // seconds for which "blocked" outlasts the last sight of its cause [0.5]
