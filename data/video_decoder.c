@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
+#include "data/video_camera.h"
 
 #include <errno.h>
 #include <math.h>
@@ -41,7 +42,7 @@ static bool check_source(const char *source, VideoKind kind, Error *error) {
     if (access(source, R_OK) != 0)
         return FAIL(error, "%s%s", strerror(errno),
                     kind == VIDEO_CAMERA && errno == EACCES ? "; join the group 'video'" : "");
-    return !file_exists(source) || file_size(source) || FAIL(error, "is empty");
+    return kind == VIDEO_CAMERA || !file_exists(source) || file_size(source) || FAIL(error, "is empty");
 }
 
 // The scaled picture is made in the same way with or without the original, so that detections do not depend on that.
@@ -62,9 +63,12 @@ static char *describe_filters(const VideoOptions *options) {
 }
 
 static bool start(VideoDecoder *decoder, const char *source, VideoKind kind, Error *error) {
+    CameraSettings camera;
+    if (kind == VIDEO_CAMERA && !camera_read_settings(source, &camera, error))
+        return false;
     const char *const *inputs[] = {
         [VIDEO_FILE] = WORDS("-protocol_whitelist", "file", "-format_whitelist", CONTAINERS),
-        [VIDEO_CAMERA] = WORDS("-f", "v4l2"),
+        [VIDEO_CAMERA] = camera.arguments,
         [VIDEO_STREAM] = WORDS("-f", "rtsp", "-rtsp_flags", "prefer_tcp", "-allowed_media_types", "video"),
     };
     // Threads that decode whole frames each hold one back.
