@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--small-model", type=Path, help="a quicker model for the 10,000 frames")
     parser.add_argument("--espalier", type=Path, default=ROOT / "build/espalier")
-    parser.add_argument("--photo", type=Path, default=ROOT / "docs/demo.jpg")
+    parser.add_argument("--photo", type=Path, default=ROOT / "docs/route.jpg")
     parser.add_argument("--seconds", type=int, default=4, help="of each timed clip")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--annotated", action="store_true", help="also time writing the annotated video")
