@@ -37,8 +37,8 @@ bool goal_options_check_table(Parser *parser, const GoalOptions *options, bool f
 }
 
 void cut_options(Parser *parser, int *score, int *rounds) {
-    option_choice(parser, "score", "auto|gamma|magnitude|taylor", score,
-                  "what ranks channels (auto: gamma after sparsity; otherwise taylor, or without data magnitude)");
+    option_choice(parser, "score", "auto|gamma|magnitude|taylor|share", score,
+                  "what ranks channels (auto: gamma after sparsity; otherwise taylor, or without data share)");
     option_integer(parser, "rounds", rounds, 1, MOST_ROUNDS, "cut in this many steps (default: 1)");
 }
 

@@ -34,9 +34,11 @@ static bool *choose(const Cutter *cutter, const Model *model, const Goal *goal, 
     if (selected)
         return selected;
     if (kind == SCORE_AUTO)
-        kind = cutter->training ? SCORE_TAYLOR : SCORE_MAGNITUDE;
+        kind = cutter->training ? SCORE_TAYLOR : SCORE_SHARE;
     if (!*scores && kind == SCORE_TAYLOR)
         *scores = taylor_scores(cutter->device, cutter->precision, model, cutter->training, cutter->seed, error);
+    else if (!*scores && kind == SCORE_SHARE)
+        *scores = scores_of_share(model);
     else if (!*scores)
         *scores = kind == SCORE_GAMMA ? scores_of_gamma(model) : scores_of_magnitude(model);
     return *scores ? prune_select(model, *scores, goal, 1, cutter->multiple, error) : NULL;

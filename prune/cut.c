@@ -8,6 +8,7 @@
 #include "nn/ops/op.h"
 #include "prune/branches.h"
 #include "prune/channels.h"
+#include "prune/moments.h"
 
 #include <string.h>
 
@@ -131,6 +132,13 @@ static void share_constants(Cut *cut, const Node *node) {
     for (int channel = 0; channel < tensor_width(cut->graph, node->outputs[0]); channel++) {
         if (!cut->removed[first + channel] && node->kind != OP_ADD)
             continue;
+        // An activation bends what varies, so its mean is not its value at the BN's mean. The last BN of a branch
+        // that goes may have nothing left that varies, whatever it has recorded.
+        Moments moments;
+        if (!cut->vanished[node - cut->graph->nodes] && moments_of(cut->graph, cut->values, node, channel, &moments)) {
+            cut->constants[first + channel] = (float)moments.mean;
+            continue;
+        }
         float inputs[MOST_OPERANDS];
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = cut->constants[first_channel(cut, node->inputs[i]) + channel];

@@ -97,14 +97,27 @@ static void correct_statistics(Model *pruned, const float *before, const float *
     }
 }
 
+// A removed channel's constant depends on its variance, and must be the one that the real cut has folded.
+static void restore_removed_variances(Model *measured, const Model *model, const bool *selected) {
+    const Graph *graph = &model->graph;
+    for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        int gamma = node_offset(graph, node, ROLE_GAMMA), variance = node_offset(graph, node, ROLE_VARIANCE);
+        for (int i = 0; gamma != NONE && i < tensor_width(graph, node->outputs[0]); i++)
+            if (selected[gamma + i])
+                measured->values[variance + i] = model->values[variance + i];
+    }
+}
+
 Model *prune_cut_calibrated(Device *device, Type precision, const Model *model, const bool *selected,
                             const Subset *samples, uint64_t seed, Error *error) {
     Model *pruned = prune_cut(model, selected, error);
     if (!pruned || !memchr(selected, true, model->graph.value_count))
         return pruned;
     Model *measured = model_copy(model), *after = model_copy(pruned), *before = NULL;
-    if (recalibrate(device, precision, &(Estimate){.models = {measured, after}, .count = 2}, samples, seed, error))
+    if (recalibrate(device, precision, &(Estimate){.models = {measured, after}, .count = 2}, samples, seed, error)) {
+        restore_removed_variances(measured, model, selected);
         before = prune_cut_trial(measured, selected, error); // only to lay its statistics out as the pruned model's are
+    }
     if (before) {
         correct_statistics(pruned, before->values, after->values);
     } else {

@@ -365,6 +365,54 @@ static void a_pruned_model_is_an_ordinary_one(void **state) {
     model_free(model);
 }
 
+static size_t offset_of(const Model *model, const char *name) {
+    int index = graph_find_parameter(&model->graph, name);
+    assert_int_not_equal(index, NONE);
+    return model->graph.parameters[index].offset;
+}
+
+// A ReLU of a standard normal has a mean of 1 / sqrt(2 pi), although it is 0 at the normal's mean.
+static void a_live_channel_leaves_its_mean(void **state) {
+    (void)state;
+    Model *model = random_model(cfg_parse("[net]\nsize=64\n[conv]\nname=a\nfilters=8\nstride=8\nactivation=relu\n"
+                                          "[conv]\nname=b\nfilters=8\n[yolo]\nanchors=10,13\n",
+                                          "live.cfg", &error));
+    set_values(model, "a.bn.weight", 0, 1, 1);
+    set_values(model, "a.bn.bias", 0, 1, 0);
+    set_values(model, "b.conv.weight", 0, 1, 1);
+    set_values(model, "b.bn.running_mean", 0, 1, 0);
+    bool *selected = NEW(bool, model->graph.value_count);
+    selected[offset_of(model, "a.bn.weight")] = true;
+    Model *cut = prune_cut(model, selected, &error);
+    assert_float_equal(cut->values[offset_of(cut, "b.bn.running_mean")], -1 / sqrt(2 * M_PI), 0.005);
+    free(selected);
+    model_free(cut);
+    model_free(model);
+}
+
+static void shares_spare_narrow_layers_and_follow_the_readers(void **state) {
+    (void)state;
+    Model *model = random_model(cfg_parse("[net]\nsize=64\n[conv]\nname=narrow\nfilters=8\nstride=8\n"
+                                          "[conv]\nname=wide\nfilters=64\n[conv]\nname=last\nfilters=8\n"
+                                          "[yolo]\nanchors=10,13\n",
+                                          "widths.cfg", &error));
+    for (int filter = 0; filter < 8; filter++)
+        model->values[offset_of(model, "last.conv.weight") + 64 * filter + 5] = 0;
+    float *scores = scores_of_share(model), narrow = 0, wide = 0;
+    for (int i = 0; i < 8; i++)
+        narrow += scores[offset_of(model, "narrow.bn.weight") + i];
+    for (int i = 0; i < 64; i++) {
+        float score = scores[offset_of(model, "wide.bn.weight") + i];
+        assert_int_equal(score > 0, i != 5);
+        wide += score;
+    }
+    // Everything passes through each of them, and the head has 7 outputs.
+    assert_float_equal(narrow, 7, 1e-3);
+    assert_float_equal(wide, 7, 1e-3);
+    free(scores);
+    model_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_ratio_of_zero_changes_nothing),
@@ -382,6 +430,8 @@ int main(void) {
         cmocka_unit_test(hidden_channels_without_a_norm_go_too),
         cmocka_unit_test(half_a_group_cannot_be_cut),
         cmocka_unit_test(a_pruned_model_is_an_ordinary_one),
+        cmocka_unit_test(a_live_channel_leaves_its_mean),
+        cmocka_unit_test(shares_spare_narrow_layers_and_follow_the_readers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -180,7 +180,7 @@ static void data_brings_scores_and_new_statistics(void **state) {
 
 static void every_score_reaches_the_goal_in_rounds(void **state) {
     (void)state;
-    const char *const scores[] = {"gamma", "magnitude", "taylor"}, *out = scratch_path("scored.safetensors");
+    const char *const scores[] = {"gamma", "magnitude", "taylor", "share"}, *out = scratch_path("scored.safetensors");
     for (int i = 0; i < COUNT_OF(scores); i++) {
         json_t *result = result_of(RUN_ESPALIER("prune", dense, "--out", out, "--flops", "0.5", "--rounds", "2",
                                                 "--score", scores[i], "--data", data, "--overwrite", "--json"));
