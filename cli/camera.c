@@ -106,10 +106,8 @@ bool camera_check_size(const CameraOption *camera, const char *source, int width
         return (camera->width == width && camera->height == height) ||
                FAIL(error, "%s: is %d x %d, but %s is for %d x %d; give the intrinsics of this size", source, width,
                     height, camera->given, camera->width, camera->height);
-    // A lens's axis is within a few hundredths of the middle. A RealSense's 640 and 848 wide modes are 0.12 apart.
-    const float most_offset = 0.08F;
     float cx = camera->intrinsics.cx, cy = camera->intrinsics.cy;
-    return (fabsf(cx / width - 0.5F) <= most_offset && fabsf(cy / height - 0.5F) <= most_offset) ||
+    return intrinsics_suit(&camera->intrinsics, width, height) ||
            FAIL(error,
                 "%s: is %d x %d, but the intrinsics have their centre at %g, %g; give those of this size or, for a "
                 "cropped picture, a JSON file that also has its width and height",

@@ -43,6 +43,8 @@ static void report_json(const Detect *detect, int index, const Photo *photo, con
     const char *key = detect->saving.folder ? "saved" : job->frame.timed ? "video" : "picture";
     if (result->written)
         json_object_set_new(line, key, json_text(result->written));
+    if (tiler_lost_score(detect->tiler) > 0)
+        json_object_set_new(line, "missing_under", json_real(tiler_lost_score(detect->tiler)));
     if (!detect->begun)
         json_object_set_new(line, "search", search_json(job));
     log_progress_end();

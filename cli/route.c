@@ -106,9 +106,14 @@ static bool visit(void *context, int index, Photo *photo, Error *error) {
     Detections found;
     if (!detector_run(router->detector, photo, &found, error))
         return false;
-    RouteFrame frame = {
-        found.items,      found.count,    router->roles, photo->letterbox.photo_width, photo->letterbox.photo_height,
-        job->frame.timed, job->frame.time};
+    RouteFrame frame = {.detections = found.items,
+                        .count = found.count,
+                        .roles = router->roles,
+                        .width = photo->letterbox.photo_width,
+                        .height = photo->letterbox.photo_height,
+                        .timed = job->frame.timed,
+                        .time = job->frame.time,
+                        .missing_under = detections_missing_under(found, &job->options.settings)};
     Route route;
     if (!steer(router, &frame, job->frame.first, job->frame.source, &route, error))
         return false;

@@ -120,8 +120,15 @@ static bool read_frame(BoxReader *reader, Error *error) {
             error_prefix(error, "detection %d", i + 1);
             return false;
         }
-    reader->frame = (RouteFrame){reader->detections,     count, ROLES, (int)width, (int)height, json_is_number(time),
-                                 json_number_value(time)};
+    reader->frame =
+        (RouteFrame){.detections = reader->detections,
+                     .count = count,
+                     .roles = ROLES,
+                     .width = (int)width,
+                     .height = (int)height,
+                     .timed = json_is_number(time),
+                     .time = json_number_value(time),
+                     .missing_under = (float)json_number_value(json_object_get(reader->record, "missing_under"))};
     return true;
 }
 

@@ -173,7 +173,7 @@ typedef struct {
     float smoothing;           // the time constant, in seconds; 0 for none [0.15]
     float hold;                // seconds for which "blocked" outlasts the last sight of its cause [0.5]
 
-    espalier_intrinsics intrinsics; // give the heading [all 0: unknown]
+    espalier_intrinsics intrinsics; // give the heading; centred within 8% of the image's middle [all 0: unknown]
     float camera_height;            // metres above the ground; with intrinsics, gives the offset [0: unknown]
     float pitch;                    // degrees, positive downwards [NaN: unknown]
 } espalier_route_options;
@@ -184,7 +184,7 @@ void espalier_default_route_options(espalier_route_options *options, size_t stru
 espalier_status espalier_start_route(espalier_detector *detector, const espalier_route_options *options);
 
 typedef enum {
-    ESPALIER_ROUTE_NONE = 0,    // too few trunks, or rows that disagree
+    ESPALIER_ROUTE_NONE = 0,    // too few trunks, rows that disagree, or too many detections to trust
     ESPALIER_ROUTE_BLOCKED = 1, // somebody is in or near the corridor, or was a moment ago
     ESPALIER_ROUTE_OK = 2       // drive only on this
 } espalier_route_status;

@@ -18,6 +18,10 @@ DetectorOptions detector_defaults(int size, Type precision) {
         .settings = {.confidence = 0.25F, .iou = 0.45F, .most_candidates = 30000, .most_detections = 1000}};
 }
 
+float detections_missing_under(Detections found, const DetectSettings *settings) {
+    return found.count == settings->most_detections ? found.items[found.count - 1].score : 0;
+}
+
 Detector *detector_create(Device *device, const Model *model, const DetectorOptions *options, Error *error) {
     if (!model_check_size(model, options->size, error))
         return NULL;

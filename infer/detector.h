@@ -23,6 +23,9 @@ typedef struct {
     int count;
 } Detections;
 
+// The score under which the limit on detections may have left some out, or 0 if it was not reached.
+float detections_missing_under(Detections found, const DetectSettings *settings);
+
 typedef struct Detector Detector;
 
 // The model must outlive it.

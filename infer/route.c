@@ -120,12 +120,14 @@ static int count_blockers(const RouteOptions *options, const RouteFrame *frame, 
 
 Route route_find(const RouteOptions *options, RouteState *state, const RouteFrame *frame) {
     Route route = {.end_x = NAN, .end_y = NAN, .heading = NAN, .offset = NAN, .width = NAN};
-    route.reason = see_route(options, frame, &route);
+    route.reason = frame->missing_under > options->obstacle_confidence
+                       ? "so many detections that an obstacle may have been left out"
+                       : see_route(options, frame, &route);
     route.found = !route.reason;
     route.status = route.found ? ROUTE_OK : ROUTE_NONE;
 
     double elapsed = frame->time - state->time;
-    bool follows = frame->timed && state->timed && elapsed >= 0;
+    bool follows = frame->timed && state->timed;
     bool same_view = frame->width == state->width && frame->height == state->height;
     Lens lens = lens_of(options, frame);
     Corridor seen = route.corridor;
@@ -137,7 +139,9 @@ Route route_find(const RouteOptions *options, RouteState *state, const RouteFram
 
     // A detector misses someone now and then, and one such frame must not say "go".
     route.blockers = count_blockers(options, frame, route.found ? &seen : NULL, &route.corridor);
-    bool held = follows && state->blocked && frame->time - state->blocked_time < options->hold;
+    // A clock that is set back takes the time of the last sight with it.
+    double blocked_time = route.blockers ? frame->time : state->blocked_time + fmin(elapsed, 0);
+    bool held = follows && state->blocked && frame->time - blocked_time < options->hold;
     if (route.blockers || held) {
         route.status = ROUTE_BLOCKED;
         route.reason = !route.blockers ? "an obstacle was in the way a moment ago"
@@ -150,7 +154,7 @@ Route route_find(const RouteOptions *options, RouteState *state, const RouteFram
                           .width = frame->width,
                           .height = frame->height,
                           .time = frame->time,
-                          .blocked_time = route.blockers ? frame->time : state->blocked_time,
+                          .blocked_time = blocked_time,
                           .end_x = route.end_x,
                           .end_y = route.end_y,
                           .corridor = route.corridor};

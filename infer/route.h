@@ -40,8 +40,9 @@ typedef struct {
     int count;
     const RouteRole *roles; // for each class_index that occurs
     int width, height;
-    bool timed;  // false for a still photo, which stands alone
-    double time; // seconds, from any start
+    bool timed;          // false for a still photo, which stands alone
+    double time;         // seconds, from any start
+    float missing_under; // the detector was full, and may have left out what scores under this; otherwise 0
 } RouteFrame;
 
 // The ground between two rows. They meet at (x, y); `down` pixels lower, they are at x + left * down and

@@ -35,8 +35,8 @@ void tiler_free(Tiler *tiler) {
 }
 
 static void note_limit(Tiler *tiler, Detections found) {
-    if (found.count == tiler->options.settings.most_detections)
-        tiler->lost_score = GREATER(tiler->lost_score, found.items[found.count - 1].score);
+    float score = detections_missing_under(found, &tiler->options.settings);
+    tiler->lost_score = GREATER(tiler->lost_score, score);
 }
 
 static bool fill_tiles(Tiler *tiler, const Image *original, const TileGrid *grid, int first, int count, Error *error) {

@@ -107,13 +107,18 @@ static espalier_status find(void *context) {
         handle_detect(detector, call->image, LESSER(options->trunk_confidence, options->obstacle_confidence), &found);
     if (status)
         return status;
+    const Intrinsics *lens = &options->intrinsics;
+    if (lens->fx > 0 && !intrinsics_suit(lens, call->image->width, call->image->height))
+        return REFUSE("the image is %d x %d, but the intrinsics have their centre at %g, %g; give those of this size",
+                      call->image->width, call->image->height, lens->cx, lens->cy);
     RouteFrame frame = {.detections = found.items,
                         .count = found.count,
                         .roles = detector->roles,
                         .width = call->image->width,
                         .height = call->image->height,
                         .timed = !isnan(call->time),
-                        .time = call->time};
+                        .time = call->time,
+                        .missing_under = detections_missing_under(found, &detector->options.settings)};
     Route route = route_find(options, &detector->route_state, &frame);
     detector->route = public_route(&route, &detector->found);
     return ESPALIER_OK;

@@ -226,6 +226,9 @@ static void a_person_under_the_detectors_confidence_still_blocks_the_route(void 
 
     assert_refused(espalier_find_route(detector, NULL, 3, &route), ARGUMENT, "NULL");
     assert_true(route->status == ESPALIER_ROUTE_NONE && isnan(route->end_x) && !route->detections->count);
+    options.intrinsics = (espalier_intrinsics){400, 400, 319.5F, 239.5F};
+    assert_ok(espalier_start_route(detector, &options));
+    assert_refused(espalier_find_route(detector, &frame, 3, &route), ARGUMENT, "is 320 x 240");
     options.obstacles = "bleu";
     assert_refused(espalier_start_route(detector, &options), ARGUMENT, "bleu");
     assert_refused(espalier_find_route(detector, &frame, 4, &route), ARGUMENT, "last call failed");

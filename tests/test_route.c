@@ -276,6 +276,13 @@ static void blocked_comes_at_once_and_goes_late(void **state) {
     assert_int_equal(route_at(&memory, &clear, 0.5).status, ROUTE_BLOCKED);
     assert_int_equal(route_at(&memory, &clear, 0.7).status, ROUTE_OK);
 
+    // Neither a clock that stands still nor one that is set back ends the wait.
+    assert_int_equal(route_at(&memory, &crossed, 9).status, ROUTE_BLOCKED);
+    static const double WAITING[] = {9, 8.99, 2, 2.4};
+    for (int i = 0; i < COUNT_OF(WAITING); i++)
+        assert_int_equal(route_at(&memory, &clear, WAITING[i]).status, ROUTE_BLOCKED);
+    assert_int_equal(route_at(&memory, &clear, 2.6).status, ROUTE_OK);
+
     // The smoothed corridor trails the frame's own, and must not let through anyone who blocks that.
     int blocked = 0;
     for (int i = 0; i < 100; i++) {

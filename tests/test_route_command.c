@@ -205,6 +205,19 @@ static void nothing_switches_people_off_silently(void **state) {
     expect_failure(RUN_ESPALIER("route", "--boxes", path, "--trunks", "red", "--obstacles", "blue"), 1, "--conf 0.1");
 }
 
+// 1,024 red cells outscore the blue one, and leave it no place among the detections.
+static void a_full_detector_gives_no_route(void **state) {
+    (void)state;
+    const char *model, *scene = add_scene(&model);
+    spots_write(scene, 256, 264, (Detection[]){{{0, 0, 256, 256}, 0, SPOT_RED}, {{128, 256, 136, 264}, 0, SPOT_BLUE}},
+                2);
+    assert_contains(RUN_ESPALIER("route", model, scene, "--size", "264", "--trunks", "red", "--obstacles", "blue").out,
+                    "no_route (so many detections");
+    const char *path = scratch_text("full.jsonl", RUN_ESPALIER("detect", model, scene, "--size", "264", "--json").out);
+    assert_contains(RUN_ESPALIER("route", "--boxes", path, "--trunks", "red", "--obstacles", "blue").out,
+                    "no_route (so many detections");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(boxes_give_a_line_each),
@@ -213,6 +226,7 @@ int main(void) {
         cmocka_unit_test(bad_lines_are_refused_by_number),
         cmocka_unit_test(a_model_steers_and_draws),
         cmocka_unit_test(nothing_switches_people_off_silently),
+        cmocka_unit_test(a_full_detector_gives_no_route),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -75,7 +75,7 @@ Lane lane_random(Random *random) {
 
 RouteFrame lane_frame(const Lane *lane) {
     static const RouteRole ROLES[] = {[LANE_TRUNK] = ROLE_TRUNK, [LANE_PERSON] = ROLE_OBSTACLE};
-    return (RouteFrame){lane->boxes, lane->count, ROLES, LANE_WIDTH, LANE_HEIGHT, false, 0};
+    return (RouteFrame){lane->boxes, lane->count, ROLES, LANE_WIDTH, LANE_HEIGHT, false, 0, 0};
 }
 
 RouteOptions lane_options(const Lane *lane) {
