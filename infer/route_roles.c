@@ -18,9 +18,10 @@ static Name next_name(const char **list) {
 }
 
 static bool is_named(const char *text, Name name) {
-    text += strspn(text, " ");
+    const char *space = " \t\r\n"; // a program that reads its names from a file may leave the line's end on them
+    text += strspn(text, space);
     return strncasecmp(text, name.text, (size_t)name.length) == 0 &&
-           !text[name.length + strspn(text + name.length, " ")];
+           !text[name.length + strspn(text + name.length, space)];
 }
 
 static bool is_listed(const char *text, const char *list) {

@@ -299,7 +299,7 @@ static void blocked_comes_at_once_and_goes_late(void **state) {
 
 static void people_stay_obstacles_whatever_is_named(void **state) {
     (void)state;
-    char *names[] = {"Trunk", " PERSON ", "post", "dog"};
+    char *names[] = {"Trunk", " PERSON\r\n", "post", "dog"};
     RouteRole roles[COUNT_OF(names)];
     Error error;
     assert_true(route_roles(names, 4, NULL, NULL, false, roles, &error));
