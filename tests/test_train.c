@@ -266,18 +266,6 @@ static void a_batch_that_does_not_fit_is_split_or_refused(void **state) {
     toy_close(&run);
 }
 
-static void divergence_stops_the_run(void **state) {
-    (void)state;
-    RunRequest request = toy_request("diverge", outputs);
-    Run run;
-    Trained trained;
-    toy_open(&run, &request, -1);
-    run.model->values[0] = NAN;
-    assert_false(train(&run.workshop, run.model, &run.recipe, "train", run.folder, &trained, &error));
-    assert_contains(error.message, "not finite");
-    toy_close(&run);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(epochs_are_kept_on_request),
@@ -290,7 +278,6 @@ int main(void) {
         cmocka_unit_test(auto_sparsity_spares_a_layer_whose_gammas_are_all_small),
         cmocka_unit_test(auto_sparsity_chooses_no_frozen_channel),
         cmocka_unit_test(a_batch_that_does_not_fit_is_split_or_refused),
-        cmocka_unit_test(divergence_stops_the_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

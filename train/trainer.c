@@ -6,18 +6,21 @@
 #include "base/text.h"
 #include "data/draw.h"
 #include "train/checkpoint.h"
+#include "train/divergence.h"
 #include "train/freeze.h"
 #include "train/meter.h"
 #include "train/sparsity.h"
 #include "train/stepper.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum {
     PICTURED_IMAGES = 32,
-    MOST_SKIPS = 5,          // in a row
-    MOST_SCALING_SKIPS = 30, // loss scaling finds its scale by skipping steps
+    MOST_SKIPS = 5,              // in a row
+    MOST_SCALING_SKIPS = 30,     // loss scaling finds its scale by skipping steps
+    MOST_FAILED_VALIDATIONS = 3, // in a row; unsettled BN statistics can overflow for a while
 };
 
 typedef struct {
@@ -40,7 +43,8 @@ typedef struct {
     Sparsity sparsity;
     Meter meter;
     Totals totals;
-    int forgiven_skips; // those that a good step has followed
+    int forgiven_skips;     // those that a good step has followed
+    int failed_validations; // in a row: those that were not finite
 } Trainer;
 
 EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size) {
@@ -120,19 +124,52 @@ static bool draw_first_batches(Trainer *trainer, Error *error) {
     return ok;
 }
 
+static bool save_best(Trainer *trainer, Error *error) {
+    if (trainer->best && !model_write(trainer->best, trainer->best_path, error))
+        return false;
+    model_free(trainer->best);
+    trainer->best = NULL;
+    return true;
+}
+
 // The best model goes first, so that a checkpoint never speaks of one that is not there.
 static bool save(Trainer *trainer, Error *error) {
     double started = clock_seconds();
-    if (trainer->best) {
-        if (!model_write(trainer->best, trainer->best_path, error))
-            return false;
-        model_free(trainer->best);
-        trainer->best = NULL;
-    }
+    if (!save_best(trainer, error))
+        return false;
     bool ok = checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe, trainer->signature,
                               &trainer->history, trainer->last_path, error);
     trainer->next_save = started + trainer->workshop->save_spacing * (clock_seconds() - started);
     return ok;
+}
+
+// Always fails. `skips` is 0 where it is validation that was not finite.
+static bool stop_diverged(Trainer *trainer, int skips, Error *error) {
+    const Workshop *workshop = trainer->workshop;
+    Origin origin;
+    Error ignored; // a layer that cannot be found is left unnamed
+    (skips ? divergence_in_training : divergence_in_use)(&trainer->stepper, workshop->device, workshop->precision,
+                                                         trainer->model, &origin, &ignored);
+    char what[64] = "validation gives values that are not finite";
+    if (skips)
+        snprintf(what, sizeof what, "the last %d steps were not finite", skips);
+    return save_best(trainer, error) &&
+           FAIL(error,
+                "training has diverged in epoch %d: %s%s%s; the last good checkpoint is %s; start again, or finetune "
+                "that, with a --rate lower than %g%s",
+                trainer->history.count + (skips > 0), what, origin.text[0] ? ", starting in " : "", origin.text,
+                trainer->last_path, trainer->recipe->rate,
+                workshop->precision == TYPE_F32 ? "" : ", or with --precision f32");
+}
+
+// A state that may have diverged never replaces the checkpoint. Skipped steps leave that open until a good one follows.
+static bool save_if_sound(Trainer *trainer, bool validated, Error *error) {
+    if (trainer->failed_validations || (!finished(trainer) && trainer->totals.skipped_steps > trainer->forgiven_skips))
+        return true;
+    Origin origin = {0};
+    return (validated || divergence_in_use(&trainer->stepper, trainer->workshop->device, trainer->workshop->precision,
+                                           trainer->model, &origin, error)) &&
+           (origin.text[0] || save(trainer, error));
 }
 
 // The only place where the steps wait for the device.
@@ -143,12 +180,7 @@ static bool read_totals(Trainer *trainer, Error *error) {
     if (totals->good_steps > 0)
         trainer->forgiven_skips = totals->skipped_steps;
     int skips = totals->skipped_steps - trainer->forgiven_skips;
-    return skips < (totals->scale_patience ? MOST_SCALING_SKIPS : MOST_SKIPS) ||
-           FAIL(error,
-                "training has diverged in epoch %d: the gradient was not finite in the last %d steps; start again with "
-                "a --rate lower than %g%s",
-                trainer->history.count + 1, skips, trainer->recipe->rate,
-                trainer->workshop->precision == TYPE_F32 ? "" : ", or with --precision f32");
+    return skips < (totals->scale_patience ? MOST_SCALING_SKIPS : MOST_SKIPS) || stop_diverged(trainer, skips, error);
 }
 
 static bool restart_losses(Trainer *trainer, Error *error) {
@@ -196,6 +228,12 @@ static bool validate(Trainer *trainer, Epoch *record, Error *error) {
     if (!evaluator_run(trainer->evaluator, trainer->model->values, &evaluation, error))
         return false;
     free(evaluation.classes);
+    if (!isfinite(evaluation.losses[0] + evaluation.losses[1] + evaluation.losses[2])) {
+        trainer->failed_validations++;
+        log_warning("validation gives values that are not finite, so this epoch's model is not saved");
+        return true;
+    }
+    trainer->failed_validations = 0;
     memcpy(&record->measures[MEASURE_VALIDATION_BOX_LOSS], evaluation.losses, sizeof evaluation.losses);
     record->measures[MEASURE_PRECISION] = evaluation.all.precision;
     record->measures[MEASURE_RECALL] = evaluation.all.recall;
@@ -206,7 +244,7 @@ static bool validate(Trainer *trainer, Epoch *record, Error *error) {
 
 static bool keep_epoch(const Trainer *trainer, Error *error) {
     int every = trainer->recipe->keep_every, epoch = trainer->history.count;
-    if (!every || epoch % every)
+    if (!every || epoch % every || trainer->failed_validations)
         return true;
     char *path = text_format("%s/" EPOCH_FILE, trainer->folder, epoch);
     bool ok = model_write(trainer->model, path, error);
@@ -235,10 +273,13 @@ static bool run_epoch(Trainer *trainer, Error *error) {
         trainer->best = model_copy(trainer->model);
     }
     meter_end_epoch(meter, &trainer->history, best);
+    if (trainer->failed_validations >= (finished(trainer) ? 1 : MOST_FAILED_VALIDATIONS))
+        return stop_diverged(trainer, 0, error);
     return logs_add(trainer->folder, &trainer->history, trainer->model, meter->images_per_second, meter->epoch_seconds,
                     error) &&
            keep_epoch(trainer, error) &&
-           ((!finished(trainer) && clock_seconds() < trainer->next_save) || save(trainer, error));
+           ((!finished(trainer) && clock_seconds() < trainer->next_save) ||
+            save_if_sound(trainer, !isnan(record.measures[MEASURE_MAP50]), error));
 }
 
 static bool begin(Trainer *trainer, const Model *start, Error *error) {
