@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/data_options.h"
 #include "cli/models.h"
 #include "cli/outputs.h"
 
@@ -101,7 +102,7 @@ static bool run(Parser *parser, Error *error) {
     AnchorSet before;
     if (!options_parse(parser, 1, 1, error) || !read_present(&request, &before, error))
         return false;
-    Dataset *dataset = dataset_open(parser->arguments[0], &(DatasetOptions){0}, error);
+    Dataset *dataset = data_open(parser->arguments[0], false, error);
     if (!dataset)
         return false;
     Subset samples = subset_of_split_or_all(dataset, SPLIT_TRAIN);

@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/data_options.h"
 #include "jobs/expand.h"
 
 #include <limits.h>
@@ -63,7 +64,7 @@ static bool run(Parser *parser, Error *error) {
                                             .hue = 0.015F,
                                             .saturation = 0.5F,
                                             .value = 0.4F};
-    Dataset *dataset = dataset_open(parser->arguments[0], &(DatasetOptions){.decode_images = true}, error);
+    Dataset *dataset = data_open(parser->arguments[0], true, error);
     bool ok = dataset && split_first(dataset, expansion.seed, error) &&
               expand_dataset(dataset, folder, &expansion, made, error);
     if (ok)

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/compute.h"
+#include "cli/data_options.h"
 #include "cli/labelled.h"
 #include "cli/outputs.h"
 #include "cli/scores.h"
@@ -60,7 +61,7 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
 static bool open_inputs(Eval *eval, char *const *arguments, Error *error) {
     const char *results = eval->results_path;
     eval->model = eval->baseline ? NULL : model_read(arguments[0], error);
-    eval->dataset = eval->baseline || eval->model ? dataset_open(arguments[1], &(DatasetOptions){0}, error) : NULL;
+    eval->dataset = eval->baseline || eval->model ? data_open(arguments[1], false, error) : NULL;
     return eval->dataset && tags_read(eval->dataset, eval->sheet, eval->by.items, eval->by.count, &eval->tags, error) &&
            (!results || output_file_prepare(results, eval->overwrite, eval->dataset, error));
 }

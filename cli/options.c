@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/data_options.h"
 #include "nn/formats/darknet_file.h"
 
 #include <assert.h>
@@ -115,17 +116,19 @@ static bool refuse_option(const Parser *parser, const char *given, Error *error)
                 text_nearest(start, names, parser->option_count));
 }
 
-static bool takes_a_model(const Parser *parser) {
-    bool takes = strstr(parser->usage, "MODEL") != NULL;
+static bool takes_a(const Parser *parser, const char *value) {
+    bool takes = strstr(parser->usage, value) != NULL;
     for (int i = 0; i < parser->option_count; i++)
-        takes |= strcmp(parser->options[i].value, "MODEL") == 0;
+        takes |= strcmp(parser->options[i].value, value) == 0;
     return takes;
 }
 
 bool options_parse(Parser *parser, int least, int most, Error *error) {
     enum { FIRST_CODE = 256 };
     const char *names = NULL;
-    if (takes_a_model(parser))
+    if (takes_a(parser, "DATA"))
+        data_options(parser);
+    if (takes_a(parser, "MODEL"))
         option_text(parser, "names", "FILE", &names,
                     "class names for darknet's .weights (default: the .names beside it)");
     option_flag(parser, "help", &parser->helped, "show this help");
@@ -165,6 +168,7 @@ bool options_parse(Parser *parser, int least, int most, Error *error) {
 void print_json(json_t *result) {
     // Seven digits suit a float, but a frame's time keeps its milliseconds however long a camera has run.
     int digits = 4 + (int)log10(fmax(json_number_value(json_object_get(result, "time")), 1000));
+    data_report_skipped(result);
     json_dumpf(result, stdout, JSON_REAL_PRECISION(digits));
     putchar('\n');
     json_decref(result);

@@ -1,9 +1,10 @@
 #include "cli/photo_labels.h"
 
 #include "base/memory.h"
+#include "cli/data_options.h"
 
 bool photo_labels_open(PhotoLabels *labels, const char *data, Error *error) {
-    labels->dataset = dataset_open(data, &(DatasetOptions){0}, error);
+    labels->dataset = data_open(data, false, error);
     for (int i = 0; labels->dataset && i < labels->dataset->sample_count; i++) {
         char *path = realpath(labels->dataset->samples[i].path, NULL);
         if (path)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/compute.h"
+#include "cli/data_options.h"
 #include "cli/outputs.h"
 #include "cli/pruning.h"
 #include "jobs/sweep.h"
@@ -36,7 +37,7 @@ static bool open_inputs(Job *job, const char *path, Error *error) {
         return false;
     model->size = job->size ? job->size : model->size;
     if (job->data) {
-        job->dataset = dataset_open(job->data, &(DatasetOptions){0}, error);
+        job->dataset = data_open(job->data, false, error);
         if (!job->dataset)
             return false;
         if (model->split)

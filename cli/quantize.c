@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/compute.h"
+#include "cli/data_options.h"
 #include "cli/labelled.h"
 #include "cli/outputs.h"
 #include "cli/photo_files.h"
@@ -72,7 +73,7 @@ static bool label_again(Job *job, Error *error) {
 }
 
 static bool open_data(Job *job, Error *error) {
-    job->dataset = dataset_open(job->data, &(DatasetOptions){0}, error);
+    job->dataset = data_open(job->data, false, error);
     if (!job->dataset)
         return folder_exists(job->data) && strstr(error->message, NOTHING_IS_LABELLED) && open_photos(job, error);
     if (!output_file_prepare(job->out, job->overwrite, job->dataset, error))

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/compute.h"
+#include "cli/data_options.h"
 #include "cli/labelled.h"
 #include "cli/models.h"
 #include "cli/outputs.h"
@@ -78,7 +79,7 @@ static bool open_inputs(Comparison *comparison, const Parser *parser, Error *err
     }
     if (!comparison->data)
         return true;
-    comparison->dataset = dataset_open(comparison->data, &(DatasetOptions){0}, error);
+    comparison->dataset = data_open(comparison->data, false, error);
     return comparison->dataset && split_shared(comparison->dataset, comparison->models, comparison->board.count,
                                                &comparison->split, &comparison->samples, error);
 }

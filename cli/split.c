@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/data_options.h"
 #include "data/deal.h"
 #include "data/writer.h"
 
@@ -138,7 +139,7 @@ static bool run(Parser *parser, Error *error) {
     Splitting job = {0};
     if (!parse(&job, parser, error))
         return false;
-    job.dataset = dataset_open(parser->arguments[0], &(DatasetOptions){.decode_images = true}, error);
+    job.dataset = data_open(parser->arguments[0], true, error);
     Writer *writer = job.dataset && read_tags(&job, error) && deal(&job, error)
                          ? writer_open(job.folder, job.dataset, job.sheet, error)
                          : NULL;

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/data_options.h"
 #include "cli/models.h"
 #include "cli/pruning.h"
 #include "jobs/report.h"
@@ -30,7 +31,8 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
                                "auto for new classes)"};
     *choices = (Choices){NULL,  NULL,  NULL,  UNSET, UNSET, UNSET, UNSET, UNSET,
                          UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {{0}, NULL}};
-    option_text(parser, "recipe", "RECIPE", &choices->file, "rates, schedule, augmentation and loss gains; options win");
+    option_text(parser, "recipe", "RECIPE", &choices->file,
+                "rates, schedule, augmentation and loss gains; options win");
     option_integer(parser, "epochs", &choices->epochs, 1, MOST_EPOCHS, "in all (default: sized from the data)");
     option_integer(parser, "size", &choices->size, 1, MOST_SIZE, "the input's side, in pixels (default: the model's)");
     option_integer(parser, "batch", &choices->batch, 1, MOST_BATCH, "images in a batch (default: 16)");
@@ -141,6 +143,7 @@ bool training_prepare(Training *training, Parser *parser, bool from_cfg, Error *
     option_flag(parser, "json", &training->json, "print the result as JSON");
     if (!options_parse(parser, 2, training->is_study ? -1 : 2, error))
         return false;
+    request->reading = data_reading();
     request->latency = choices.goals.latency;
     request->data = parser->arguments[1];
     if (training->is_study)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "data/groups.h"
 #include "data/readers/description.h"
+#include "data/readers/refusals.h"
 
 #include <errno.h>
 #include <omp.h>
@@ -32,7 +33,8 @@ static bool read_layout(Reading *reading, const char *path, Error *error) {
     return ok;
 }
 
-static void read_entry(Entry *entry, bool decode, Problems *problems) {
+static void read_entry(Entry *entry, bool decode, Problems *all) {
+    Problems own = {0}, *problems = &own;
     Error error;
     if (!image_inspect(entry->image, decode, &entry->header, &error))
         problem_add_error(problems, FAULT_IMAGE_BROKEN, &error);
@@ -42,6 +44,8 @@ static void read_entry(Entry *entry, bool decode, Problems *problems) {
         read_yolo(entry, problems);
     else if (entry->format == FORMAT_NONE)
         problem_add(problems, WARNING_NO_LABEL, entry->image, 0, "has no label file");
+    entry->refused |= own.fault_count > 0;
+    problems_move(&own, all);
     if (entry->format != FORMAT_COCO && entry->mark_count) { // complete, so the room to grow is given back
         Mark *marks = duplicate(entry->marks, entry->mark_count, sizeof *marks);
         free(entry->marks);
@@ -62,7 +66,8 @@ static void read_entries(Reading *reading, DatasetOptions options) {
 #pragma omp parallel for schedule(dynamic, 4)
     for (int i = 0; i < reading->entry_count; i++) {
         Entry *entry = &reading->entries[i];
-        read_entry(entry, options.decode_images && !(trust_ends && image_has_end(entry->image)), reading->problems);
+        bool decode = options.skip_bad || (options.decode_images && !(trust_ends && image_has_end(entry->image)));
+        read_entry(entry, decode, reading->problems);
         if (omp_get_thread_num() == 0 && i % 256 == 0 && i)
             log_progress((double)i / reading->entry_count, "reading %d images", reading->entry_count);
     }
@@ -123,7 +128,7 @@ static void add_samples(Reading *reading, const char *common, Dataset *dataset) 
     dataset->samples = NEW(Sample, reading->entry_count);
     for (int i = 0; i < reading->entry_count; i++) {
         Entry *entry = &reading->entries[i];
-        if (!entry->header.width)
+        if (entry->refused)
             continue;
         char *absolute = path_absolute(reading->current, entry->image);
         Sample sample = {.path = text_copy(entry->image),
@@ -136,8 +141,7 @@ static void add_samples(Reading *reading, const char *common, Dataset *dataset) 
                          .coco_place = entry->coco_place};
         free(absolute);
         for (int j = 0; j < entry->mark_count && dataset->class_count; j++)
-            if (entry->marks[j].label.class_index >= 0)
-                sample.labels[sample.label_count++] = entry->marks[j].label;
+            sample.labels[sample.label_count++] = entry->marks[j].label;
         dataset->samples[dataset->sample_count++] = sample;
         entry_free(entry); // so that the next samples reuse its memory
         *entry = (Entry){0};
@@ -154,11 +158,16 @@ static void read_contents(Reading *reading, const char *path, DatasetOptions opt
         dataset->root = path_is_general(common) ? path_folder(reading->entries[0].image) : text_copy(common);
     }
     read_entries(reading, options);
-    marks_settle(reading);
+    marks_settle(reading, options.labelled_on);
     classes_settle(reading, dataset);
+    refusals_settle(reading);
+    if (options.skip_bad)
+        refusals_skip(reading, path);
     add_samples(reading, common, dataset);
     if (options.decode_images)
         twins_report(dataset, reading->problems);
+    if (options.skip_bad)
+        problems_skip(reading->problems);
     if (!dataset->class_count && !reading->problems->fault_count)
         problem_add(reading->problems, FAULT_LAYOUT, path, 0, "has no boxes and no class list; label some objects");
     dataset->base = common;
@@ -193,13 +202,15 @@ Dataset *dataset_open(const char *path, const DatasetOptions *options, Error *er
     if (problems.fault_count) {
         const char *remedy = problem_remedy(problems.items[0].kind);
         char *more = text_format(" (and %d more; 'espalier check' lists them)", problems.fault_count - 1);
-        error_set(error, "%s%s%s%s", problems.items[0].text, remedy ? "; " : "", remedy ? remedy : "",
-                  problems.fault_count > 1 ? more : "");
+        error_set(error, "%s%s%s%s%s", problems.items[0].text, remedy ? "; " : "", remedy ? remedy : "",
+                  problems.fault_count > 1 ? more : "", problems_can_be_skipped(&problems) ? "; " SKIP_BAD_HINT : "");
         free(more);
         dataset_free(dataset);
         dataset = NULL;
     } else {
         problems_log(&problems, EXAMPLES);
+        if (options && options->skipped)
+            problems_copy_skipped(&problems, options->skipped);
     }
     problems_free(&problems);
     return dataset;

@@ -36,9 +36,15 @@ typedef struct {
 
 enum { PROMPT_BYTES = 64 << 20 }; // under a second of decoding
 
+// The picture on which rotated photos were labelled, where a label does not show it.
+typedef enum { LABELLED_ON_AUTO, LABELLED_ON_UPRIGHT, LABELLED_ON_STORED } LabelledOn;
+
 typedef struct {
     bool decode_images; // decode every image, so that broken and identical ones are found now; else only read headers
     bool promptly;      // with that: past PROMPT_BYTES of images, decode only those that may have been cut off
+    bool skip_bad;      // decode every image, and go on without those that are refused or whose labels are
+    LabelledOn labelled_on;
+    Problems *skipped; // NULL, or where dataset_open adds what it went on without
 } DatasetOptions;
 
 // What the error says of a folder of photos alone.
@@ -48,7 +54,7 @@ typedef struct {
 Dataset *dataset_open(const char *path, const DatasetOptions *options, Error *error);
 
 // The same, but it logs nothing and goes on past faults: `problems`, zeroed by the caller, gets all that is wrong,
-// sorted. The result is what could be read, and is fit for use only if there is no fault.
+// sorted. The result holds the images that were not refused, and is fit for use only if there is no fault.
 Dataset *dataset_inspect(const char *path, const DatasetOptions *options, Problems *problems);
 
 void dataset_free(Dataset *dataset);

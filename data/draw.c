@@ -90,7 +90,8 @@ static void paint_boxes(cairo_t *cairo, const Overlay *overlay) {
 
 void draw_overlay(cairo_t *cairo, const Overlay *overlay) {
     paint_boxes(cairo, overlay);
-    paint_tags(cairo, overlay);
+    if (overlay->text_size > 0)
+        paint_tags(cairo, overlay);
 }
 
 // Lays a surface of premultiplied ARGB over the image, with its first pixel at (left, top).

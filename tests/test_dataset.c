@@ -178,9 +178,8 @@ static void opening_names_the_first_fault_and_counts_the_rest(void **state) {
         lay_out(files[i]);
     Error error;
     assert_null(dataset_open(".", &(DatasetOptions){0}, &error));
-    assert_string_equal(
-        error.message,
-        "a.jpg: the file is empty; copy it again from its source (and 2 more; 'espalier check' lists them)");
+    assert_string_equal(error.message, "a.jpg: the file is empty; copy it again from its source (and 2 more; 'espalier "
+                                       "check' lists them); " SKIP_BAD_HINT);
 }
 
 static Dataset *open_small_set(void) {

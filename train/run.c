@@ -11,6 +11,7 @@
 #include "prune/prune.h"
 #include "train/classes.h"
 #include "train/freeze.h"
+#include "train/run_data.h"
 #include "train/stepper.h"
 #include "train/teacher.h"
 
@@ -23,7 +24,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-static const char *const own_outputs[] = {RECIPE_FILE, SPLIT_FILE, ANCHORS_FILE, LATENCY_FILE, NULL};
+static const char *const own_outputs[] = {RECIPE_FILE,  SPLIT_FILE,   ANCHORS_FILE, LATENCY_FILE,
+                                          READING_FILE, SKIPPED_FILE, NULL};
 
 static int least_epochs(const RunRequest *request) {
     return request->least_epochs + (request->prunes ? request->recipe.rounds - 1 : 0);
@@ -103,9 +105,7 @@ static bool check_outputs(const Dataset *dataset, const RunRequest *request, Err
 
 bool run_open_data(Run *run, const RunRequest *request, const char *known, char **record, Error *error) {
     run->shares_dataset = request->dataset != NULL;
-    run->dataset = request->dataset
-                       ? request->dataset
-                       : dataset_open(request->data, &(DatasetOptions){.decode_images = true, .promptly = true}, error);
+    run->dataset = request->dataset ? request->dataset : run_data_open(request, &run->reading, error);
     if (!run->dataset || !check_outputs(run->dataset, request, error))
         return false;
     if (run->shares_dataset)
@@ -347,6 +347,7 @@ static bool start_folder(Run *run, const RunRequest *request, Error *error) {
                              heads->anchors, count, error) &&
               (!run->teacher || teacher_check(run->teacher, run->model, error)) && run_lock(run, error) &&
               run_claim(request, request->overwrite, error) && run_write_text(run, RECIPE_FILE, text, error) &&
+              run_data_record(run, error) &&
               (!run->model->split || run_write_text(run, SPLIT_FILE, run->model->split, error)) &&
               (!run->latencies.count || latencies_write(&run->latencies, table, error)) &&
               anchors_plot(&training, recipe->size, heads->anchors, count, plot, error);

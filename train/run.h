@@ -13,9 +13,10 @@ typedef struct {
     const char *weights; // NULL starts from scratch
     const char *teacher; // NULL for none
     const char *data, *folder;
-    Dataset *dataset;    // NULL, or `data` as run_open_data left it, for several runs to share
-    const char *split;   // with `dataset`: the record of its split, if it has one
-    const char *latency; // a table for a speedup, or NULL to measure one
+    DatasetOptions reading; // of `data`; the run decides what is decoded
+    Dataset *dataset;       // NULL, or `data` as run_open_data left it, for several runs to share
+    const char *split;      // with `dataset`: the record of its split, if it has one
+    const char *latency;    // a table for a speedup, or NULL to measure one
     Recipe recipe;
     bool resume, overwrite;
     bool prunes; // the job will cut to the recipe's goal, which must be possible
@@ -26,11 +27,17 @@ typedef struct {
 } RunRequest;
 
 typedef struct {
+    DatasetOptions options;
+    unsigned signature; // of the images and labels that were read
+} RunReading;
+
+typedef struct {
     Workshop workshop; // the caller sets all but the subsets and the goal
     Dataset *dataset;
-    Model *model;   // to start from, with its anchors and the split's record
-    Model *teacher; // the request's, which the workshop borrows
-    Recipe recipe;  // with its epochs and size
+    RunReading reading; // zero if the data set is shared
+    Model *model;       // to start from, with its anchors and the split's record
+    Model *teacher;     // the request's, which the workshop borrows
+    Recipe recipe;      // with its epochs and size
     Latencies latencies;
     const char *folder;
     int lock; // a descriptor, or 0

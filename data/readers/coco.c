@@ -181,6 +181,8 @@ static bool add_contents(Reading *reading, const char *path, Coco *coco, Split s
         Annotation *annotation = &coco->annotations[i];
         int image = table_find(&images, annotation->image);
         int category = annotation->mark.label.class_index = table_find(&categories, annotation->category);
+        if (category < 0 && image >= 0 && image != SKIPPED)
+            reading->entries[image].refused = true;
         if (image < 0 || category < 0)
             problem_add(reading->problems, FAULT_LABEL_BROKEN, path, annotation->mark.line,
                         "annotation %d is of %s %s, which is not listed; correct or delete it", i + 1,

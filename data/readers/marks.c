@@ -57,26 +57,40 @@ static bool settle_doubt(const Entry *entry, const char *old_tool, Problems *pro
     return false;
 }
 
-static bool settle_frame(Entry *entry, const char *old_tool, Problems *problems) {
+// YOLO's fractions were read as those of the upright picture, whose sides may be the stored ones exchanged.
+static void turn_marks(Entry *entry) {
     const ImageHeader *header = &entry->header;
-    switch (frame_of(entry)) {
-    case FRAME_NEITHER:
+    bool exchanged = entry->format == FORMAT_YOLO && header->orientation >= 5;
+    double aspect = exchanged ? (double)header->width / header->height : 1;
+    for (int i = 0; i < entry->mark_count; i++) {
+        Box box = entry->marks[i].label.box;
+        Box stored = {(float)(box.left / aspect), (float)(box.top * aspect), (float)(box.right / aspect),
+                      (float)(box.bottom * aspect)};
+        entry->marks[i].label.box = box_turn_upright(stored, header);
+    }
+}
+
+// What a label shows comes before what the user says of the set, which may have been labelled with several tools.
+static bool settle_frame(Entry *entry, LabelledOn labelled_on, const char *old_tool, Problems *problems) {
+    const ImageHeader *header = &entry->header;
+    Frame frame = frame_of(entry), said = labelled_on == LABELLED_ON_STORED ? FRAME_STORED : FRAME_UPRIGHT;
+    if (frame == FRAME_NEITHER) {
         problem_add(problems, FAULT_SIZE, entry->label_file, 0, "is for an image of %g x %g, but %s is %d x %d",
                     entry->stated_width, entry->stated_height, entry->image, header->width, header->height);
         return false;
-    case FRAME_EITHER:
-        return settle_doubt(entry, old_tool, problems);
-    case FRAME_STORED:
-        problem_add(problems, WARNING_EXIF_TURNED, entry->label_file, 0, "%s has EXIF orientation %d", entry->image,
-                    header->orientation);
-        for (int i = 0; i < entry->mark_count; i++)
-            entry->marks[i].label.box = box_turn_upright(entry->marks[i].label.box, header);
-        return true;
-    default:
-        if (entry->format == FORMAT_VOC && !states_size(entry))
-            problem_add(problems, WARNING_SIZE_ABSENT, entry->label_file, 0, "its <size> is zero or missing");
-        return true;
     }
+    if (frame == FRAME_EITHER && labelled_on == LABELLED_ON_AUTO)
+        return settle_doubt(entry, old_tool, problems);
+    if (frame == FRAME_EITHER)
+        frame = said;
+    if (frame != said && header->orientation != 1)
+        problem_add(problems, labelled_on == LABELLED_ON_AUTO ? WARNING_EXIF_TURNED : WARNING_EXIF_OVERRULED,
+                    entry->label_file, 0, "%s has EXIF orientation %d", entry->image, header->orientation);
+    if (frame == FRAME_STORED)
+        turn_marks(entry);
+    else if (entry->format == FORMAT_VOC && !states_size(entry))
+        problem_add(problems, WARNING_SIZE_ABSENT, entry->label_file, 0, "its <size> is zero or missing");
+    return true;
 }
 
 static float area_of(Box box) {
@@ -89,7 +103,7 @@ static void report_box(const Entry *entry, const Mark *mark, ProblemKind kind, c
                 box.left, box.top, box.right, box.bottom, state, entry->header.width, entry->header.height);
 }
 
-static bool settle_box(const Entry *entry, Mark *mark, Problems *problems) {
+static bool settle_box(Entry *entry, Mark *mark, Problems *problems) {
     Box given = mark->label.box;
     Box box = {fminf(given.left, given.right), fminf(given.top, given.bottom), fmaxf(given.left, given.right),
                fmaxf(given.top, given.bottom)};
@@ -101,6 +115,7 @@ static bool settle_box(const Entry *entry, Mark *mark, Problems *problems) {
     }
     if (area_of(inside) == 0) {
         report_box(entry, mark, FAULT_BOX_OUTSIDE, "is outside the image", problems);
+        entry->refused = true;
         return false;
     }
     if (given.left > given.right || given.top > given.bottom)
@@ -136,8 +151,9 @@ static bool is_repeated(const Entry *entry, const Mark *mark, GHashTable *seen, 
     return repeated;
 }
 
-static void settle_entry(Entry *entry, const char *old_tool, Problems *problems) {
-    bool usable = entry->header.width && settle_frame(entry, old_tool, problems);
+static void settle_entry(Entry *entry, LabelledOn labelled_on, const char *old_tool, Problems *problems) {
+    bool usable = entry->header.width && settle_frame(entry, labelled_on, old_tool, problems);
+    entry->refused |= !usable;
     GHashTable *seen = g_hash_table_new(hash_mark, marks_equal);
     int kept = 0;
     for (int i = 0; i < entry->mark_count; i++) {
@@ -155,7 +171,7 @@ static void settle_entry(Entry *entry, const char *old_tool, Problems *problems)
     g_hash_table_destroy(seen);
 }
 
-void marks_settle(Reading *reading) {
+void marks_settle(Reading *reading, LabelledOn labelled_on) {
     const char *old_tool = NULL;
     for (int i = 0; i < reading->entry_count && !old_tool; i++)
         if (reading->entries[i].header.width && frame_of(&reading->entries[i]) == FRAME_STORED)
@@ -163,5 +179,5 @@ void marks_settle(Reading *reading) {
 #pragma omp parallel for schedule(dynamic, 64)
     for (int i = 0; i < reading->entry_count; i++)
         if (reading->entries[i].mark_count)
-            settle_entry(&reading->entries[i], old_tool, reading->problems);
+            settle_entry(&reading->entries[i], labelled_on, old_tool, reading->problems);
 }

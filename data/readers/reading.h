@@ -25,6 +25,7 @@ typedef struct {
     double stated_width, stated_height; // what the label says; zero if nothing
     Mark *marks;
     int mark_count;
+    bool refused; // it has a fault, so its marks may be incomplete
 } Entry;
 
 typedef struct {
@@ -74,7 +75,7 @@ bool class_list_read(const char *path, Names *names, Error *error);
 void classes_offer(Reading *reading, const char *source, Names *names);
 
 // Leaves every mark upright, in order and inside its image, or drops it.
-void marks_settle(Reading *reading);
+void marks_settle(Reading *reading, LabelledOn labelled_on);
 
 // Fills the data set's class names and makes each mark's class_index one of them, or -1.
 void classes_settle(Reading *reading, Dataset *dataset);

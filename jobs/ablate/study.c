@@ -6,6 +6,7 @@
 #include "jobs/figures/board.h"
 #include "nn/formats/model_file.h"
 #include "train/checkpoint.h"
+#include "train/run_data.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -193,7 +194,7 @@ bool study_begin(Study *study, Error *error) {
     for (const Row *row = study->rows; ok && request->overwrite && row < study->rows + study->row_count; row++)
         ok = !row->key || clear_row(study, row, error);
     char *recipe = recipe_print(&request->recipe), *record = json_dumps(study->record, JSON_INDENT(1));
-    ok = ok && run_write_text(study->base, RECIPE_FILE, recipe, error) &&
+    ok = ok && run_write_text(study->base, RECIPE_FILE, recipe, error) && run_data_record(study->base, error) &&
          (!request->split || run_write_text(study->base, SPLIT_FILE, request->split, error)) &&
          run_write_text(study->base, STUDY_FILE, record, error);
     free(recipe);
