@@ -90,13 +90,13 @@ void safetensors_end(SafetensorsWriter *writer) {
 
 bool safetensors_open(Safetensors *file, const char *path, Error *error) {
     *file = (Safetensors){.path = path};
+    uint64_t header_size = 0;
+    file_read_part(path, 0, &header_size, LENGTH_SIZE);
+    if (header_size > LARGEST_HEADER)
+        return FAIL(error, "%s: is damaged: its header claims to be over the limit of %d bytes", path, LARGEST_HEADER);
     file->bytes = file_read(path, LARGEST_FILE, &file->size, error);
     if (!file->bytes)
         return false;
-    uint64_t header_size = 0;
-    memcpy(&header_size, file->bytes, LESSER(file->size, (size_t)LENGTH_SIZE));
-    if (header_size > LARGEST_HEADER)
-        return FAIL(error, "%s: is damaged: its header claims to be over the limit of %d bytes", path, LARGEST_HEADER);
     file->data_start = LENGTH_SIZE + header_size;
     if (file->data_start > file->size)
         return FAIL(error, "%s: is cut short, inside its header; copy it again", path);

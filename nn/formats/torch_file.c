@@ -10,14 +10,15 @@
 #include <string.h>
 #include <zip.h>
 
-enum { LARGEST_STORAGE = 1 << 30 };
+// PyTorch does not compress, and weights that someone has zipped again hardly shrink.
+enum { LARGEST_STORAGE = 1 << 30, MOST_EXPANSION = 16, ALWAYS_UNPACKED = 64 << 20 };
 #define MOST_BYTES_UNPACKED ((size_t)4 << 30)
 
 struct TorchFile {
     zip_t *zip;
     char *folder;
     Pickle pickle;
-    size_t bytes_unpacked;
+    size_t bytes_unpacked, most_unpacked;
     const char *storage; // the last one read, since tensors may share one
     void *storage_bytes;
     size_t storage_size;
@@ -36,6 +37,20 @@ static bool unpack(zip_t *zip, const zip_stat_t *entry, char *bytes, Error *erro
     return ok;
 }
 
+static bool check_unpacked(const TorchFile *file, size_t bytes, Error *error) {
+    return bytes <= file->most_unpacked ||
+           FAIL(error, "unpacks to more than the limit of %zu bytes for a file of its size", file->most_unpacked);
+}
+
+// From the directory alone, so that nothing is unpacked of a file that is past the limit.
+static bool check_directory(const TorchFile *file, Error *error) {
+    size_t total = 0;
+    zip_stat_t entry;
+    for (zip_uint64_t i = 0; total <= file->most_unpacked && zip_stat_index(file->zip, i, 0, &entry) == 0; i++)
+        total += LESSER(entry.size, MOST_BYTES_UNPACKED + 1);
+    return check_unpacked(file, total, error);
+}
+
 static void *read_entry(TorchFile *file, const char *prefix, const char *name, size_t limit, size_t *size,
                         Error *error) {
     char *path = text_format("%s/%s%s", file->folder, prefix, name);
@@ -48,8 +63,8 @@ static void *read_entry(TorchFile *file, const char *prefix, const char *name, s
         return FAIL_NULL(error, "%s unpacks to more than the limit of %zu bytes", entry.name, limit);
     *size = entry.size;
     file->bytes_unpacked += *size;
-    if (file->bytes_unpacked > MOST_BYTES_UNPACKED)
-        return FAIL_NULL(error, "unpacks to more than the limit of %zu bytes", MOST_BYTES_UNPACKED);
+    if (!check_unpacked(file, file->bytes_unpacked, error))
+        return NULL;
     char *bytes = malloc(*size + 1);
     if (!bytes)
         return FAIL_NULL(error, "there is not enough memory to unpack %s", entry.name);
@@ -70,7 +85,8 @@ static bool open_archive(TorchFile *file, const char *path, Error *error) {
     if (zip_name_locate(file->zip, "constants.pkl", ZIP_FL_NODIR) >= 0)
         return FAIL(error, "is a TorchScript export; give the .pt file that it was exported from");
     file->folder = path_folder(name);
-    return true;
+    file->most_unpacked = LESSER(ALWAYS_UNPACKED + MOST_EXPANSION * file_size(path), MOST_BYTES_UNPACKED);
+    return check_directory(file, error);
 }
 
 TorchFile *torch_open(const char *path, Error *error) {
