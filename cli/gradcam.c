@@ -8,6 +8,7 @@
 #include "cli/photo_job.h"
 #include "cli/photo_labels.h"
 #include "nn/formats/model_file.h"
+#include "train/classes.h"
 
 #include <math.h>
 #include <string.h>
@@ -328,6 +329,9 @@ static bool open_inputs(Gradcam *gradcam, Parser *parser, int split, Error *erro
         viewer->job.files = job->files;
         viewer->job.options.precision = job->compute.precision;
         const char *path = gradcam->paths[viewer - gradcam->viewers];
+        if (gradcam->data && !classes_known(viewer->job.model, gradcam->labels.dataset))
+            log_warning("%s: has none of the classes of %s, so no box is measured; classes are matched by name", path,
+                        gradcam->data);
         if (viewer->job.model->spreads)
             log_note("%s: is quantised, but Grad-CAM explains what its float weights find", path);
         viewer->explainer =

@@ -54,7 +54,7 @@ static void decode_next(ImageCache *cache) {
     bool ok = image_read_resized(slot->path, slot->image.width, slot->image.height, RESIZE_BILINEAR, &image, &error);
     pthread_mutex_lock(&cache->crew.lock);
     slot->image.pixels = ok ? image.pixels : NULL;
-    slot->failure = ok ? NULL : text_copy(error.message);
+    slot->failure = ok ? NULL : text_format("%s; " SKIP_BAD_HINT, error.message);
     slot->state = SLOT_DONE;
     if (!slot->holds)
         TAILQ_INSERT_TAIL(&cache->idle, slot, link);

@@ -65,7 +65,9 @@ static bool check_classes(const Subset *samples, const Model *model, const int *
     if (!known_count && !unknown_count)
         error_set(error, "%s: the images to be scored have no labels", dataset->root);
     else if (!known_count)
-        error_set(error, "%s: none of the labels' classes (%s) is among the model's (%s); classes are matched by name",
+        error_set(error,
+                  "%s: none of the labels' classes (%s) is among the model's (%s); classes are matched by name, so "
+                  "name them alike (numbered ones in classes.txt)",
                   dataset->root, lacking, present);
     else if (unknown_count)
         log_warning("%s: classes that the model lacks are not scored: %s", dataset->root, lacking);
@@ -174,8 +176,9 @@ static bool take_photo(Run *run, Item *item, Photo *photo, Error *error) {
         *photo = item->cached;
         return true;
     }
-    if (!feed_next(run->feed, photo, error))
-        return false;
+    Error cause;
+    if (!feed_next(run->feed, photo, &cause))
+        return FAIL(error, "%s; " SKIP_BAD_HINT, cause.message);
     if (photo->letterbox.photo_width != item->sample->width || photo->letterbox.photo_height != item->sample->height) {
         photo_free(photo);
         return FAIL(error, "%s: has changed size since the data set was read", item->sample->path);

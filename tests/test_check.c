@@ -1,9 +1,12 @@
+#include "base/files.h"
+#include "data/codec.h"
 #include "tests/support/scratch.h"
 #include "tests/support/workspace.h"
 
 #include <jansson.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -50,12 +53,69 @@ static void check_reports_every_problem_at_once(void **state) {
     assert_contains(outcome.err, "b.txt:2: class 3 is not in");
     assert_contains(outcome.err, "c.jpg: has no label file");
     assert_contains(outcome.err, "3 problems above");
+    assert_contains(outcome.err, "--skip-bad");
+}
+
+static int brightness(const Image *image, int x, int y, int channel) {
+    return image->pixels[((size_t)y * image->width + x) * 3 + channel];
+}
+
+static void the_preview_is_upright_and_replaces_nothing_unasked(void **state) {
+    (void)state;
+    put_photo("data/row/a.jpg", 6);
+    put_text("data/row/a.xml", "<annotation><size><width>96</width><height>64</height></size><object><name>t</name>"
+                               "<bndbox><xmin>48</xmin><ymin>16</ymin><xmax>84</xmax><ymax>48</ymax></bndbox></object>"
+                               "</annotation>");
+    put_photo("data/b.jpg", 1);
+    put_text("data/b.xml", "<annotation><object><name>t</name><difficult>1</difficult><bndbox><xmin>12</xmin><ymin>30"
+                           "</ymin><xmax>84</xmax><ymax>60</ymax></bndbox></object></annotation>");
+    assert_int_equal(RUN_ESPALIER("check", "data", "--preview", "seen").status, 0);
+    Image image;
+    Error error;
+    assert_true(image_read("seen/row/a.jpg", &image, &error));
+    assert_true(image.width == 426 && image.height == 640);
+    assert_true(brightness(&image, 400, 20, 2) > 240); // the white corner, turned
+    for (int x = 120; x < 300; x++)                    // the box's lower edge, in amber
+        assert_true(brightness(&image, x, 560, 0) > brightness(&image, x, 560, 2) + 60);
+    free(image.pixels);
+    assert_true(image_read("seen/b.jpg", &image, &error));
+    int inked = 0;
+    for (int x = 100; x < 500; x++)
+        inked += brightness(&image, x, 399, 0) > brightness(&image, x, 399, 2) + 60;
+    assert_in_range(inked, 140, 280); // dashed
+    free(image.pixels);
+
+    assert_contains(RUN_ESPALIER("check", "data", "--preview", "seen").err, "--overwrite");
+    assert_int_equal(RUN_ESPALIER("check", "data", "--preview", "seen", "--overwrite").status, 0);
+    assert_contains(RUN_ESPALIER("check", "data", "--preview", "data/seen").err, "inside the data set");
+    assert_false(folder_exists("data/seen"));
+}
+
+static void the_preview_is_capped_and_shows_rotated_photos(void **state) {
+    (void)state;
+    enum { COUNT = 52 };
+    char path[32];
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(path, sizeof path, "data/%02d.jpg", i);
+        put_photo(path, i == COUNT - 1 ? 3 : 1);
+        snprintf(path, sizeof path, "data/%02d.txt", i);
+        put_text(path, "0 0.5 0.5 0.5 0.5\n");
+    }
+    assert_contains(RUN_ESPALIER("check", "data", "--preview", "seen").err, "50 of 52 images");
+    int drawn = 0;
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(path, sizeof path, "seen/%02d.jpg", i);
+        drawn += file_exists(path);
+    }
+    assert_true(drawn == 50 && file_exists("seen/51.jpg"));
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(check_counts_and_prints_json),
         cmocka_unit_test(check_reports_every_problem_at_once),
+        WORKSPACE_TEST(the_preview_is_upright_and_replaces_nothing_unasked),
+        WORKSPACE_TEST(the_preview_is_capped_and_shows_rotated_photos),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

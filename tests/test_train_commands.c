@@ -116,6 +116,44 @@ static void classes_keep_their_weights_by_name(void **state) {
     }
 }
 
+static Model *write_model_of(const char *first, const char *second, const char *path) {
+    Model *model = model_of_text(small_cfg, 2, 9);
+    const char *names[] = {first, second};
+    for (int i = 0; i < 2; i++) {
+        free(model->class_names[i]);
+        model->class_names[i] = text_copy(names[i]);
+    }
+    assert_true(model_write(model, path, &error));
+    return model;
+}
+
+static void no_class_is_matched_by_its_place(void **state) {
+    (void)state;
+    RunRequest request = toy_request("placed", outputs);
+    request.cfg = scratch_text("small.cfg", small_cfg);
+    request.recipe.size = TOY_SIZE;
+    request.weights = scratch_path("numbered.safetensors");
+    request.teacher = scratch_path("reversed.safetensors");
+    Model *source = write_model_of("0", "1", request.weights);
+    Model *teacher = write_model_of("<script>green", "Red", request.teacher);
+    Run run;
+    toy_open(&run, &request, -1);
+    assert_same_field(run.model, 0, source, 0, true);
+    for (int i = 0; i < 2; i++) {
+        assert_same_field(run.model, BOX_FIELDS + i, source, BOX_FIELDS + i, false);
+        assert_same_field(run.workshop.teacher, BOX_FIELDS + i, teacher, BOX_FIELDS + 1 - i, true);
+    }
+    toy_close(&run);
+    model_free(source);
+    model_free(teacher);
+    expect(RUN_ESPALIER("eval", request.weights, toy_data()), 1, "classes are matched by name");
+
+    Dataset both = {.class_names = (char *[]){"Tree", "tree", "POST"}, .class_count = 3};
+    int *matches = dataset_match_classes(&both, (char *[]){"post", "tree"}, 2);
+    assert_true(matches[0] == -1 && matches[1] == 1 && matches[2] == 0);
+    free(matches);
+}
+
 static void a_later_split_never_scores_training_images(void **state) {
     (void)state;
     const char *data = scratch_path("dealt"), *model = scratch_path("one/" BEST_FILE),
@@ -202,6 +240,7 @@ int main(void) {
         cmocka_unit_test(the_command_repeats_itself_and_guards_its_folder),
         cmocka_unit_test(a_model_remembers_the_datas_own_split),
         cmocka_unit_test(classes_keep_their_weights_by_name),
+        cmocka_unit_test(no_class_is_matched_by_its_place),
         cmocka_unit_test(a_later_split_never_scores_training_images),
         cmocka_unit_test(new_classes_get_anchors_that_fit),
         cmocka_unit_test(a_cfg_is_built_before_the_data_is_read),

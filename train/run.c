@@ -155,7 +155,7 @@ static void take_anchors(Heads *heads, const Heads *source, const char *path) {
 // another size still know what an object is and where its edges lie, which a short run has no time to learn.
 static bool load_weights(Run *run, const RunRequest *request, const Model *source, Error *error) {
     bool fit = source->graph.heads.class_count == run->dataset->class_count;
-    if (fit ? !classes_known(source, run->dataset) : request->recipe.heads == HEADS_FRESH)
+    if (!fit && request->recipe.heads == HEADS_FRESH)
         return model_transfer(run->model, source, request->weights, error);
     Model *sorted = classes_adopt(source, request->weights, run->dataset, (uint64_t)request->recipe.seed, error);
     bool ok = sorted && model_transfer(run->model, sorted, request->weights, error);
@@ -255,6 +255,8 @@ static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
         ok = continue_model(run, request, source, error) && (!cfg || check_same_cfg(run, request, cfg, error));
     else if (ok)
         ok = build_model(run, request, cfg, source, error);
+    ok = ok && (!run->teacher || teacher_sort_classes(&run->teacher, request->teacher, run->model, error));
+    run->workshop.teacher = run->teacher;
     if (ok) {
         free(run->model->split);
         run->model->split = record;

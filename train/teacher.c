@@ -1,5 +1,7 @@
 #include "train/teacher.h"
 
+#include "train/classes.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -57,4 +59,18 @@ static bool check_anchors(const Heads *teacher, const Heads *student, Error *err
 bool teacher_check(const Model *teacher, const Model *student, Error *error) {
     return check_classes(teacher, student, error) && check_grids(&teacher->graph.heads, &student->graph.heads, error) &&
            check_anchors(&teacher->graph.heads, &student->graph.heads, error);
+}
+
+bool teacher_sort_classes(Model **teacher, const char *path, const Model *student, Error *error) {
+    Dataset wanted = {.class_names = student->class_names, .class_count = student->graph.heads.class_count};
+    Error difference;
+    if ((*teacher)->graph.heads.class_count != wanted.class_count || check_classes(*teacher, student, &difference) ||
+        classes_known(*teacher, &wanted) < wanted.class_count)
+        return true;
+    Model *sorted = classes_adopt(*teacher, path, &wanted, 0, error);
+    if (!sorted)
+        return false;
+    model_free(*teacher);
+    *teacher = sorted;
+    return true;
 }

@@ -90,8 +90,16 @@ int *dataset_match_classes(const Dataset *dataset, char *const *names, int count
     for (int i = 0; i < count; i++)
         index_add(&index, names[i], i);
     int *matches = NEW(int, dataset->class_count);
+    Table own = {0};
     for (int i = 0; i < dataset->class_count; i++)
-        matches[i] = index_find(&index, dataset->class_names[i]);
+        table_add(&own, dataset->class_names[i], i);
+    for (int i = 0; i < dataset->class_count; i++) {
+        int match = index_find(&index, dataset->class_names[i]);
+        int namesake =
+            match < 0 ? -1 : table_find(&own, names[match]); // data that has both spellings means two classes
+        matches[i] = namesake < 0 || namesake == i ? match : -1;
+    }
+    table_free(&own);
     index_free(&index);
     return matches;
 }
