@@ -8,6 +8,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -60,8 +61,20 @@ static void oversized_safetensors_are_refused_unread(void **state) {
     assert_refused(path, "over the limit of 4294967296");
 }
 
+static void a_cfg_has_a_limit_on_all_its_keys(void **state) {
+    (void)state;
+    enum { SECTIONS = 200, KEYS = 100 };
+    char *text = NEW(char, SECTIONS *KEYS * 16), *end = text;
+    for (int i = 0; i < SECTIONS * KEYS; i++)
+        end += snprintf(end, 16, "%sk%d=1\n", i % KEYS ? "" : "[conv]\n", i % KEYS);
+    assert_null(cfg_parse(text, "keys.cfg", &error));
+    assert_contains(error.message, "keys.cfg:16549: a section may have at most 4096 keys, and a cfg 16384");
+    free(text);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_cfg_has_a_limit_on_all_its_keys),
         cmocka_unit_test(a_pt_runs_nothing),
         cmocka_unit_test(a_zip_that_expands_too_far_is_not_unpacked),
         cmocka_unit_test(oversized_safetensors_are_refused_unread),

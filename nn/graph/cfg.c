@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_BYTES = 1 << 20, MOST_SECTIONS = 1024, MOST_ENTRIES = 4096, MOST_BASES = 8 };
+enum { MOST_BYTES = 1 << 20, MOST_SECTIONS = 1024, MOST_ENTRIES = 4096, MOST_KEYS = 16384, MOST_BASES = 8 };
 
 static Entry *find_entry(const Section *section, const char *key) {
     for (int i = 0; i < section->entry_count; i++)
@@ -70,6 +70,13 @@ static char *unquoted(char *value) {
     return value + 1;
 }
 
+static int count_keys(const Cfg *cfg) {
+    int count = 0;
+    for (int i = 0; i < cfg->section_count; i++)
+        count += cfg->sections[i].entry_count;
+    return count;
+}
+
 // `repeated` gets the first complaint of a key that a section has twice.
 static bool parse_line(Cfg *cfg, char *text, const char *file, int line, Error *repeated, Error *error) {
     // Text pasted from a web page holds no-break spaces.
@@ -102,8 +109,8 @@ static bool parse_line(Cfg *cfg, char *text, const char *file, int line, Error *
                   earlier->line);
     if (earlier)
         return true;
-    if (section->entry_count == MOST_ENTRIES)
-        return FAIL(error, "a section may have at most %d keys", MOST_ENTRIES);
+    if (section->entry_count == MOST_ENTRIES || count_keys(cfg) == MOST_KEYS)
+        return FAIL(error, "a section may have at most %d keys, and a cfg %d", MOST_ENTRIES, MOST_KEYS);
     set_entry(section, key, value, file, line);
     return true;
 }
