@@ -31,7 +31,7 @@ static const struct {
     [WARNING_NO_LABEL] = {"images without a label file",
                           "they count as backgrounds; label or remove any that show objects"},
     [WARNING_NO_IMAGE] = {"label files that pair with no image", "they are ignored; restore the image or delete them"},
-    [WARNING_TWO_FORMATS] = {"images with both XML and YOLO labels", "the XML is used; remove the stale one"},
+    [WARNING_TWO_FORMATS] = {"images with labels in two formats", "the first is used; remove the stale one"},
     [WARNING_SPLIT_ABSENT] = {"splits that are named but absent", "they are ignored"},
     [WARNING_SPLITS_OVERLAP] = {"images in two splits", "they stay in the first, so that scores are of unseen images"},
     [WARNING_TWINS] = {"identical images in two splits",

@@ -26,6 +26,17 @@
     "{\"annotations\": [\n" annotations "], \"version\": 1, \"images\": [{\"id\": 7, \"file_name\": \"" file "\"}],"   \
     "\"categories\": [{\"id\": 10, \"name\": \"unused\"}, {\"id\": 9, \"name\": \"trunk\"}]}"
 #define COCO_TRUNK "{\"image_id\": 7, \"category_id\": 9, \"bbox\": [24, 16, 48, 32]}"
+#define CVAT(contents) "<?xml version='1.0'?>\n<annotations><version>1.1</version>" contents "</annotations>"
+#define CVAT_IMAGE(rest, shapes) "<image width='96' height='64' " rest ">" shapes "</image>"
+#define CVAT_TRUNK "<box label='trunk' occluded='0' xtl='24.00' ytl='16.00' xbr='72.00' ybr='48.00'/>"
+#define CREATEML(image)                                                                                                \
+    "{\"image\": \"" image "\", \"annotations\": [{\"label\": \"trunk\", \"coordinates\": {\"x\": 48, \"y\": 32, "     \
+                           "\"width\": 48, \"height\": 32}}]}"
+#define TURNED " trunk 32 8 64 56;"
+#define COMPOSED "\xC3\xA9"
+#define DECOMPOSED "e\xCC\x81"
+#define TEN(text) text text text text text text text text text text
+#define ENTITY(name, inner) "<!ENTITY " name " '" TEN("&" inner ";") "'>"
 
 typedef struct {
     const char *name;
@@ -88,6 +99,77 @@ static const Case cases[] = {
     {"a COCO file with a crowd",
      {"images/a.jpg", "x.json=" COCO("a.jpg", "{\"image_id\": \"7\", \"category_id\": 9, \"bbox\": [1, 2, 3, 4], \"iscrowd\": 1}")},
      "trunk,unused,|images/a.jpg none: trunk 1 2 4 6 crowd;", .data = "x.json"},
+    {"Roboflow's COCO heading is no class",
+     {"train/a.jpg", "train/_annotations.coco.json={\"categories\": [{\"id\": 0, \"name\": \"trees\", \"supercategory\": \"none\"},"
+      "{\"id\": 9, \"name\": \"trunk\", \"supercategory\": \"trees\"}], \"images\": [{\"id\": 7, \"file_name\": \"a.jpg\"}], \"annotations\": [" COCO_TRUNK "]}"},
+     .read = "trunk,|a.jpg none:" PLAIN},
+    {"Roboflow's darknet export", {"train/_darknet.labels=trunk", "train/a.jpg", "train/a.txt=" PLAIN_TXT,
+      "valid/_darknet.labels=trunk", "valid/b.jpg", "valid/b.txt=" PLAIN_TXT, "README.roboflow.txt=1 image"},
+     .read = "trunk,|train/a.jpg train:" PLAIN "|valid/b.jpg val:" PLAIN},
+    {"Roboflow's ../ is not the export one folder up",
+     {"new/data.yaml=train: ../train/images\nnames: [trunk]", "new/train/images/a.jpg", "new/train/labels/a.txt=" PLAIN_TXT,
+      "train/images/b.jpg", "train/labels/b.txt="}, "trunk,|images/a.jpg none:" PLAIN, .data = "new"},
+    {"Roboflow's CreateML", {"train/a.jpg", "train/b.jpg", "train/_annotations.createml.json=[{\"image\":\"b.jpg\",\"annotations\":[]}," CREATEML("a.jpg") "]"},
+     .read = "trunk,|a.jpg none:" PLAIN "|b.jpg none:"},
+    {"LabelImg's CreateML among XML, renamed since", {"a.jpg", "a.json=[" CREATEML("b.jpg") "]", "b.jpg", "b.xml=" XML(SIZE(96, 64)),
+      "gps.json=[{\"image\": \"a.jpg\", \"coordinates\": [1, 2]}]"}, .read = "trunk,|a.jpg none:" PLAIN "|b.jpg none:"},
+    {"CVAT for images",
+     {"images/Train/a.jpg", "images/Validation/a.jpg", "annotations.xml=" CVAT(
+      CVAT_IMAGE("name='a.jpg' subset='Train'", CVAT_TRUNK "<tag label='sunny'/><polygon label='trunk' points='1,2;5,3;2,9'/>"
+                 "<mask label='trunk' rle='1' left='3' top='4' width='5' height='6'><attribute name='difficult'>true</attribute></mask>")
+      CVAT_IMAGE("name='a.jpg' subset='Validation'", "<box label='trunk' xtl='24' ytl='16' xbr='72' ybr='48' rotation='90'/>"
+                 "<ellipse label='trunk' cx='10' cy='10' rx='4' ry='2'/>\n<points label='knot' points='1,1'/>"))},
+     "trunk,|images/Train/a.jpg train:" PLAIN " trunk 1 2 5 9; trunk 3 4 8 10 difficult;|images/Validation/a.jpg val:" TURNED " trunk 6 8 14 12;",
+     .message = "annotations.xml:3: a <points> outlines no area"},
+    {"CVAT's VOC, with a turned box",
+     {"labelmap.txt=# label:color_rgb:parts:actions\nbackground:0,0,0::", "JPEGImages/a.jpg", "ImageSets/Main/default.txt=a", "ImageSets/Main/trunk_default.txt=a 1",
+      "Annotations/a.xml=" XML(SIZE(96, 64) OBJECT("trunk", BOX(24, 16, 72, 48) "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"))},
+     .read = "trunk,|JPEGImages/a.jpg none:" TURNED},
+    {"CVAT's COCO, with a turned box",
+     {"images/default/a.jpg", "annotations/instances_default.json=" COCO("a.jpg", "{\"image_id\": 7, \"category_id\": 9, \"bbox\": [24, 16, 48, 32], \"attributes\": {\"rotation\": 270.0}}")},
+     .read = "trunk,unused,|images/default/a.jpg none:" TURNED},
+    {"CVAT's YOLO 1.1, unpacked into a folder",
+     {"x/obj.data=classes = 1\ntrain = data/train.txt\nvalid = data/v.txt\nnames = data/obj.names\nbackup = backup/", "x/obj.names=trunk", "x/v.txt=data/obj/b.jpg",
+      "x/train.txt=data/obj/a.jpg", "x/obj/a.jpg", "x/obj/a.txt=" PLAIN_TXT, "x/obj/b.jpg", "x/obj/b.txt="},
+     .read = "trunk,|a.jpg train:" PLAIN "|b.jpg val:"},
+    {"CVAT's Ultralytics pose",
+     {"data.yaml=kpt_shape:\n- 2\n- 2\nnames:\n  0: trunk\npath: .\ntrain: train.txt", "train.txt=data/images/train/a.jpg", "images/train/a.jpg",
+      "labels/train/a.txt=0 0.5 0.5 0.5 0.5 0.3 0.3 0.6 0.7"}, .read = "trunk,|images/train/a.jpg none:" PLAIN},
+    {"keypoints known by their visibilities, and an oriented box",
+     {"classes.txt=trunk", "a.jpg", "a.txt=0 0.5 0.5 0.5 0.5 0.3 0.3 2 0.9 0.9 1", "b.jpg", "b.txt=0 0.5 0.5 0.5 0.5 0.3 0.3 1 0 0 0",
+      "c.jpg", "c.txt=0 0.5 0.5 0.5 0.5 0.3 0.3 1", "d.jpg", "d.txt=0 0.5 0.25 0.75 0.5 0.5 0.75 0.25 0.5"},
+     .read = "trunk,|a.jpg none:" PLAIN "|b.jpg none:" PLAIN "|c.jpg none:" PLAIN "|d.jpg none:" PLAIN},
+    {"polygons by declaration", {"data.yaml=names: [trunk]\ntask: segment", "a.jpg", "a.txt=0 0.5 0.5 0.5 0.5 0.25 0.25 0.75 0.75"},
+     .read = "trunk,|a.jpg none:" PLAIN},
+    {"roLabelImg", {"a.jpg", "a.xml=" XML(SIZE(96, 64) OBJECT("trunk", "<robndbox><cx>48</cx><cy>32</cy><w>48</w><h>32</h><angle>1.57079633</angle></robndbox>"))},
+     .read = "trunk,|a.jpg none:" TURNED},
+    {"the devkit's years",
+     {"VOC2007/JPEGImages/1.jpg", "VOC2007/Annotations/1.xml=" PLAIN_XML, "VOC2007/ImageSets/Main/test.txt=1", "VOC2007/ImageSets/Main/train_test.txt=1 -1",
+      "VOC2012/JPEGImages/1.jpg", "VOC2012/Annotations/1.xml=" PLAIN_XML, "VOC2012/ImageSets/Main/train.txt=1",
+      "VOC2012/ImageSets/Segmentation/val.txt=1", "VOC2012/SegmentationObject/1.png"},
+     .read = "trunk,|VOC2007/JPEGImages/1.jpg test:" PLAIN "|VOC2012/JPEGImages/1.jpg train:" PLAIN},
+    {"accents as macOS stores them",
+     {"classes.txt=# by hand\n" COMPOSED, DECOMPOSED ".jpg", COMPOSED ".XML=" XML(SIZE(96, 64) OBJECT(DECOMPOSED, BOX(1, 2, 3, 4))), "train.txt=" COMPOSED ".JPG"},
+     COMPOSED ",|" DECOMPOSED ".jpg none: " COMPOSED " 1 2 3 4;", .message = "is read as"},
+    {"a folder's listing, in Windows' letter case",
+     {"obj.data=train=train.txt\nnames=OBJ.names", "obj.names=trunk", "train.txt=D:\\Images\\" COMPOSED ".jpg\nD:\\Images\\Thumbs.db\nD:\\Images\\._a.jpg",
+      "images/" DECOMPOSED ".JPG", "images/Thumbs.db=x", "Labels/" COMPOSED ".TXT=" PLAIN_TXT, "Labels.cache=x"},
+     .read = "trunk,|images/" DECOMPOSED ".JPG none:" PLAIN},
+    {"a backup does not bring a label back", {"a.jpg", "a.xml=" PLAIN_XML, "a.xml~=x", "b.jpg", "backup/b.xml=" PLAIN_XML},
+     "trunk,|a.jpg none:" PLAIN "|b.jpg none:", .message = "b.jpg: has no label"},
+    {"YOLO labels whose folder of images is gone", {"classes.txt=trunk", "images/may/a.jpg", "labels/may/a.txt=" PLAIN_TXT, "labels/june/b.txt=" PLAIN_TXT},
+     "trunk,|images/may/a.jpg none:" PLAIN, .message = "labels/june/b.txt: no unlabelled image"},
+    {"a label that no split uses", {"data.yaml=train: images\nnames: [trunk]", "images/a.jpg", "labels/a.txt=" PLAIN_TXT, "labels/a copy.txt=" PLAIN_TXT},
+     "trunk,|images/a.jpg none:" PLAIN, .message = "a copy.txt: no image of the splits"},
+    {"a COCO file of no split", {"a.jpg", "b.jpg", "train.json=" COCO("a.jpg", COCO_TRUNK), "more.json=" COCO("b.jpg", COCO_TRUNK)},
+     "trunk,unused,|a.jpg none:" PLAIN, .message = "more.json: is not read"},
+    {"images without a size, objects or a label", {"a.jpg", "a.xml=" XML(SIZE(0, 0) TRUNK), "b.jpg", "b.xml=" XML(SIZE(96, 64)), "c.jpg"},
+     "trunk,|a.jpg none:" PLAIN "|b.jpg none:|c.jpg none:", .message = "c.jpg: has no label"},
+    {"stale file names, a declared encoding, comments and CDATA",
+     {"my trees/a b.jpg", "my trees/c.jpg", "my trees/c.xml=" XML("<filename>a b.jpg</filename>" SIZE(96, 64)),
+      "my trees/a b.xml=<?xml version='1.0' encoding='GBK'?>" XML("<filename>c.jpg</filename><!-- x -->" SIZE(96, 64) OBJECT("<![CDATA[\xB9\xFB]]>", BOX(1, 2, 3, 4)))},
+     .read = "\xE6\x9E\x9C,|a b.jpg none: \xE6\x9E\x9C 1 2 3 4;|c.jpg none:"},
+    {"EXIF: YOLO", {"classes.txt=trunk", "a.jpg=6", "a.txt=" PLAIN_TXT}, "trunk,|a.jpg none: trunk 16 24 48 72;", .message = "EXIF orientation 6"},
     {"EXIF: upright boxes", {"a.jpg=6", "a.xml=" XML(SIZE(64, 96) OBJECT("trunk", BOX(1, 2, 3, 4)))},
      .read = "trunk,|a.jpg none: trunk 1 2 3 4;"},
     {"EXIF: stored boxes", {"a.jpg=6", "a.xml=" XML(SIZE(96, 64) OBJECT("trunk", BOX(1, 2, 3, 4)))},
@@ -105,6 +187,23 @@ static const Case cases[] = {
     {"XML in an undeclared encoding", {"a.jpg", "a.xml=" XML("<folder>\xB9\xFB</folder>")}, .message = "save it as UTF-8"},
     {"XML entities", {"name=trunk", "a.jpg", "a.xml=<!DOCTYPE a [<!ENTITY e SYSTEM 'name'>]>" XML(OBJECT("&e;", BOX(1, 2, 3, 4)))},
      .message = "entities"},
+    {"XML entities that multiply",
+     {"a.jpg", "a.xml=<!DOCTYPE a [<!ENTITY a 'trunk'>" ENTITY("b", "a") ENTITY("c", "b") ENTITY("d", "c") ENTITY("e", "d") ENTITY("f", "e")
+      ENTITY("g", "f") ENTITY("h", "g") ENTITY("i", "h") ENTITY("j", "i") "]>" XML(OBJECT("&j;", BOX(1, 2, 3, 4)))}, .message = "entit"},
+    {"an XML's DTD is not opened", {"x.dtd=<!ENTITY e 'trunk'>", "a.jpg", "a.xml=<!DOCTYPE annotation SYSTEM 'x.dtd'>" XML(OBJECT("&e;", BOX(1, 2, 3, 4)))},
+     .message = "the object has no <name>"},
+    {"entities in CVAT's XML", {"name=trunk", "a.jpg", "annotations.xml=<!DOCTYPE a [<!ENTITY % e SYSTEM 'name'>%e;]><annotations></annotations>"},
+     .message = "entities"},
+    {"objects inside a wrapper", {"a.jpg", "a.xml=" XML(SIZE(96, 64) "<objects>" TRUNK "</objects>")}, .message = "a.xml:2: the box is not in an <object>"},
+    {"CVAT for video", {"a.jpg", "annotations.xml=" CVAT("<track/>")}, .message = "CVAT for video"},
+    {"CVAT without an image", {"a.jpg", "annotations.xml=" CVAT(CVAT_IMAGE("name='b.jpg'", CVAT_TRUNK))}, .message = "annotations.xml:2: b.jpg is not in"},
+    {"LabelMe", {"a.jpg", "a.json={\"version\": \"5\", \"shapes\": []}"}, .message = "a.json: is LabelMe JSON"},
+    {"Roboflow's CSV", {"train/a.jpg", "train/_annotations.csv=filename"}, .message = "Roboflow's CSV"},
+    {"keypoints or a polygon", {"a.jpg", "a.txt=0 0.5 0.5 0.5 0.5 0.3 0.3 0.6 0.7"}, .message = "may be polygons or boxes with keypoints"},
+    {"keypoints against their shape", {"data.yaml=names: [trunk]\nkpt_shape: [17, 3]", "a.jpg", "a.txt=0 0.5 0.5 0.5 0.5 0.3 0.3"}, .message = "kpt_shape calls for 55"},
+    {"two exports that number classes differently",
+     {"x/data.yaml=names: [trunk, post]", "x/a.jpg", "x/a.txt=" PLAIN_TXT, "y/data.yaml=names: [post, trunk]", "y/a.jpg", "y/a.txt=" PLAIN_TXT},
+     .message = "y/data.yaml: class 0 is 'post'"},
     {"an object without a box", {"a.jpg", "a.xml=" XML(OBJECT("trunk", "<polygon/>"))}, .message = "a.xml:2: the object has no <bndbox>"},
     {"an unknown name", {"classes.txt=person\ntrunks", "a.jpg", "a.xml=" PLAIN_XML}, .message = "the nearest is 'trunks'"},
     {"an unknown number", {"classes.txt=trunk", "a.jpg", "a.txt=\n15 0.5 0.5 0.1 0.1"}, .message = "a.txt:2: class 15"},
@@ -182,6 +281,33 @@ static void opening_names_the_first_fault_and_counts_the_rest(void **state) {
                                        "check' lists them); " SKIP_BAD_HINT);
 }
 
+static void put_repeated(const char *path, const char *start, const char *item, int count) {
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(start, file);
+    for (int i = 0; i < count; i++)
+        fputs(item, file);
+    assert_int_equal(fclose(file), 0);
+}
+
+static void expect_refusal(const char *message) {
+    Error error;
+    assert_null(dataset_open(".", &(DatasetOptions){0}, &error));
+    if (!strstr(error.message, message))
+        fail_msg("the refusal is \"%s\"", error.message);
+}
+
+static void labels_past_the_limits_are_refused(void **state) {
+    (void)state;
+    lay_out("a.jpg");
+    put_repeated("a.txt", "", PLAIN_TXT, 100001);
+    expect_refusal("a.txt: is over the limit of 100000 boxes");
+    put_repeated("a.xml", "<annotation>", "<object><bndbox/></object>", 100001); // cut off, so it was never parsed
+    expect_refusal("a.xml: is over the limit of 100000 boxes");
+    assert_int_equal(truncate("a.xml", (64 << 20) + 1), 0);
+    expect_refusal("limit of 67108864");
+}
+
 static Dataset *open_small_set(void) {
     static const char names[] = "\xFF\xFEt\0r\0u\0n\0k\0\r\0\n\0\xE9\0"; // UTF-16
     put_bytes("set/classes.txt", names, sizeof names - 1);
@@ -219,9 +345,10 @@ static void output_stays_outside_the_data(void **state) {
 }
 
 int main(void) {
-    enum { OTHERS = 3 };
+    enum { OTHERS = 4 };
     struct CMUnitTest tests[OTHERS + COUNT_OF(cases)] = {
         WORKSPACE_TEST(opening_names_the_first_fault_and_counts_the_rest),
+        WORKSPACE_TEST(labels_past_the_limits_are_refused),
         WORKSPACE_TEST(classes_match_by_name),
         WORKSPACE_TEST(output_stays_outside_the_data),
     };

@@ -9,7 +9,7 @@
 
 bool is_class_list(const char *path) {
     return strcasecmp(path_name(path), "classes.txt") == 0 || text_ends_with(path, ".names") ||
-           strcmp(path_name(path), "_darknet.labels") == 0;
+           strcasecmp(path_name(path), "_darknet.labels") == 0;
 }
 
 static bool is_utf8(const char *text) {
@@ -24,6 +24,8 @@ bool class_list_read(const char *path, Names *names, Error *error) {
     bool ok = text != NULL;
     for (int number = 1; ok && (line = text_next_line(&rest)); number++) {
         line = text_trim(line);
+        if (text_starts_with(line, "# "))
+            continue;
         if (!is_utf8(line))
             ok = FAIL(error, "%s:%d: the name is not UTF-8; save the file as UTF-8", path, number);
         else if (*line && names->count == MOST_CLASSES)
@@ -39,10 +41,18 @@ bool class_list_read(const char *path, Names *names, Error *error) {
     return ok;
 }
 
+static bool read_alike(const char *first, const char *second) {
+    char *a = text_fold(first), *b = text_fold(second);
+    bool alike = strcmp(a, b) == 0;
+    free(a);
+    free(b);
+    return alike;
+}
+
 void classes_offer(Reading *reading, const char *source, Names *names) {
     Names *known = &reading->classes;
     int shared = LESSER(known->count, names->count), same = 0;
-    while (same < shared && strcasecmp(known->items[same], names->items[same]) == 0)
+    while (same < shared && read_alike(known->items[same], names->items[same]))
         same++;
     if (same < shared) {
         problem_add(reading->problems, FAULT_CLASS_LIST, source, 0,
@@ -58,13 +68,13 @@ void classes_offer(Reading *reading, const char *source, Names *names) {
     names_free(names);
 }
 
-// Finds a name as it is spelt, or else in any letter case.
+// Finds a name as it is spelt, or else in any letter case and however its accents are stored.
 typedef struct {
     Table exact, lower;
 } Index;
 
 static void index_add(Index *index, const char *name, int position) {
-    char *lower = text_lower(name);
+    char *lower = text_fold(name);
     table_add(&index->exact, name, position);
     table_add(&index->lower, lower, position);
     free(lower);
@@ -74,7 +84,7 @@ static int index_find(const Index *index, const char *name) {
     int position = table_find(&index->exact, name);
     if (position >= 0)
         return position;
-    char *lower = text_lower(name);
+    char *lower = text_fold(name);
     position = table_find(&index->lower, lower);
     free(lower);
     return position;

@@ -5,6 +5,7 @@
 #include "data/readers/json_stream.h"
 #include "data/readers/reading.h"
 
+#include <math.h>
 #include <string.h>
 
 // An image or a category.
@@ -12,6 +13,7 @@ typedef struct {
     char *id, *name;
     double width, height;
     int line;
+    bool heading, has_members; // Roboflow lists the project as category 0, above the real ones
 } Item;
 
 typedef struct {
@@ -32,8 +34,17 @@ static double number_or_zero(const json_t *element, const char *key) {
 }
 
 static bool add_item(const json_t *element, const char *name_key, int line, Item **items, int *count, Error *error) {
-    Item item = {json_id(element, "id"), json_id(element, name_key), number_or_zero(element, "width"),
-                 number_or_zero(element, "height"), line};
+    Item item = {json_id(element, "id"),
+                 json_id(element, name_key),
+                 number_or_zero(element, "width"),
+                 number_or_zero(element, "height"),
+                 line,
+                 false,
+                 false};
+    const char *above = json_string_value(json_object_get(element, "supercategory"));
+    item.heading = item.id && strcmp(item.id, "0") == 0 && above && strcmp(above, "none") == 0;
+    if (*count && (*items)->name && above && strcmp(above, (*items)->name) == 0)
+        (*items)->has_members = true;
     APPEND(*items, *count, item);
     return (item.id && item.name && *item.name) ||
            FAIL(error, "an entry lacks its id or its %s; export the labels again", name_key);
@@ -48,6 +59,8 @@ static bool add_annotation(Coco *coco, const json_t *element, int line, Error *e
     Label label = {{(float)values[0], (float)values[1], (float)(values[0] + values[2]), (float)(values[1] + values[3])},
                    .crowd = number_or_zero(element, "iscrowd") != 0,
                    .occluded = number_or_zero(json_object_get(element, "attributes"), "occluded") != 0};
+    label.box =
+        box_around_turned(label.box, number_or_zero(json_object_get(element, "attributes"), "rotation") * M_PI / 180);
     Annotation annotation = {json_id(element, "image_id"), json_id(element, "category_id"), {label, NULL, line}};
     APPEND(coco->annotations, coco->annotation_count, annotation);
     return (ok && annotation.image && annotation.category) ||
@@ -95,6 +108,13 @@ static bool index_item(Table *ids, const Item *item, int index, const char *path
     return true;
 }
 
+static bool is_mere_heading(const Coco *coco, const Item *category) {
+    bool mere = category->heading && category->has_members;
+    for (int i = 0; mere && i < coco->annotation_count; i++)
+        mere = strcmp(coco->annotations[i].category, category->id) != 0;
+    return mere;
+}
+
 // Each file has its own ids, so files share classes by name.
 static bool add_categories(Reading *reading, const char *path, Coco *coco, Table *ids, Error *error) {
     qsort(coco->categories, coco->category_count, sizeof(Item), compare_ids);
@@ -103,6 +123,8 @@ static bool add_categories(Reading *reading, const char *path, Coco *coco, Table
         table_add(&names, reading->classes.items[i], i);
     bool ok = true;
     for (int i = 0; ok && i < coco->category_count; i++) {
+        if (is_mere_heading(coco, &coco->categories[i]))
+            continue;
         const char *name = text_trim(coco->categories[i].name);
         int index = table_add(&names, name, reading->classes.count);
         if (index == reading->classes.count)
@@ -140,9 +162,10 @@ static Names image_folders(const char *path) {
 
 enum { SKIPPED = MOST_FILES + 1 }; // in place of an entry's index
 
-static int add_image(Reading *reading, const char *path, const Names *folders, Item *item, Split split, int *overlap) {
+static int add_image(Reading *reading, const char *path, Spellings *spellings, const Names *folders, Item *item,
+                     Split split, int *overlap) {
     const char *name = path_tidy(item->name);
-    char *image = path_locate(folders, name);
+    char *image = spellings_locate(spellings, folders, name);
     if (!image) {
         problem_add(reading->problems, FAULT_IMAGE_MISSING, path, item->line, "%s is not in or near its folder", name);
         return SKIPPED;
@@ -168,10 +191,11 @@ static bool add_contents(Reading *reading, const char *path, Coco *coco, Split s
                     coco->image_count ? "categories" : "images");
     Table images = {0}, categories = {0};
     Names folders = image_folders(path);
+    Spellings spellings = {0};
     bool ok = add_categories(reading, path, coco, &categories, error);
     int overlap = 0;
     for (int i = 0; ok && i < coco->image_count; i++) {
-        int index = add_image(reading, path, &folders, &coco->images[i], split, &overlap);
+        int index = add_image(reading, path, &spellings, &folders, &coco->images[i], split, &overlap);
         if (index != SKIPPED)
             reading->entries[index].coco_place = i;
         ok = index_item(&images, &coco->images[i], index, path, error);
@@ -191,6 +215,7 @@ static bool add_contents(Reading *reading, const char *path, Coco *coco, Split s
             ok = entry_add_mark(&reading->entries[image], annotation->mark, error);
     }
     names_free(&folders);
+    spellings_free(&spellings);
     table_free(&images);
     table_free(&categories);
     return ok;
@@ -235,7 +260,19 @@ bool read_coco_files(Reading *reading, const char *folder, const Names *files, E
     for (Split split = SPLIT_TRAIN; split <= SPLIT_NONE; split++) {
         for (int i = 0; ok && split <= last && i < found[split].count; i++)
             ok = read_file(reading, found[split].items[i], split, error);
+        for (int i = 0; split > last && i < found[split].count; i++)
+            problem_add(reading->problems, WARNING_NO_SPLIT, found[split].items[i], 0,
+                        "is not read, since its name is that of no split");
         names_free(&found[split]);
+    }
+    for (int i = 0; ok && !reading->class_source && i < files->count; i++) {
+        const char *name = path_name(files->items[i]);
+        if (strcmp(name, "_annotations.csv") == 0 || strcmp(name, "_annotations.txt") == 0)
+            return FAIL(error, "%s: Roboflow's CSV and Keras labels are not read; export as YOLOv5, VOC or COCO",
+                        files->items[i]);
+        if (text_starts_with(name, "person_keypoints_"))
+            return FAIL(error, "%s: COCO keypoints are not read from a folder; give this file as the data",
+                        files->items[i]);
     }
     if (ok && !reading->class_source)
         return FAIL(error,

@@ -7,6 +7,11 @@
 
 #include <string.h>
 
+typedef struct {
+    Names bases; // where relative paths start
+    Spellings spellings;
+} Places;
+
 static bool add_folder(Reading *reading, const char *folder, Split split, int *overlap, Error *error) {
     Names files = {0};
     bool ok = folder_list(folder, &files, error);
@@ -17,19 +22,19 @@ static bool add_folder(Reading *reading, const char *folder, Split split, int *o
     return ok;
 }
 
-static bool add_list(Reading *reading, const char *path, const Names *outer, Split split, int *overlap, Error *error) {
+static bool add_list(Reading *reading, const char *path, Places *places, Split split, int *overlap, Error *error) {
     char *text = file_read_text(path, LIST_LIMIT, error), *rest = text, *line;
     if (!text)
         return false;
     Names bases = {0};
     names_take(&bases, path_folder(path));
-    for (int i = 0; i < outer->count; i++)
-        names_take(&bases, text_copy(outer->items[i]));
+    for (int i = 0; i < places->bases.count; i++)
+        names_take(&bases, text_copy(places->bases.items[i]));
     for (int number = 1; (line = text_next_line(&rest)); number++) {
         line = path_tidy(line);
-        if (!*line || text_ends_with(line, ".txt")) // a folder's listing has the labels too
+        if (!*line || path_is_no_image(line))
             continue;
-        char *image = path_locate(&bases, line);
+        char *image = spellings_locate(&places->spellings, &bases, line);
         if (image)
             entry_set_split(reading_entry(reading, image), split, overlap);
         else if (*line != '#')
@@ -41,9 +46,18 @@ static bool add_list(Reading *reading, const char *path, const Names *outer, Spl
     return true;
 }
 
-static bool add_source(Reading *reading, const char *path, const Names *bases, const char *named, Split split,
+// Roboflow writes ../train/images for its own train/images, and another export may lie one folder up.
+static char *locate_source(Places *places, const char *named) {
+    char *own = text_starts_with(named, "../") ? path_join(places->bases.items[0], named + 3) : NULL;
+    if (own && folder_exists(own) && split_of_folders(named + 3) != SPLIT_NONE)
+        return own;
+    free(own);
+    return spellings_locate(&places->spellings, &places->bases, named);
+}
+
+static bool add_source(Reading *reading, const char *path, Places *places, const char *named, Split split,
                        Error *error) {
-    char *source = path_locate(bases, named);
+    char *source = locate_source(places, named);
     if (!source && split != SPLIT_TEST)
         return FAIL(error, "%s: %s does not exist; give its path from this file's folder", path, named);
     if (!source) { // exports name a test split whether or not there is one
@@ -52,7 +66,7 @@ static bool add_source(Reading *reading, const char *path, const Names *bases, c
     }
     int overlap = 0;
     bool ok = folder_exists(source) ? add_folder(reading, source, split, &overlap, error)
-                                    : add_list(reading, source, bases, split, &overlap, error);
+                                    : add_list(reading, source, places, split, &overlap, error);
     reading_report_overlap(reading, source, overlap);
     free(source);
     return ok;
@@ -72,46 +86,73 @@ static char *label_path(const char *image, const char *folder, const char *exten
     return text_format("%.*s%s%.*s%s", (int)(start - image), image, folder, (int)(dot - end), end, extension);
 }
 
-static void find_label(const Reading *reading, Entry *entry) {
+static void find_label(const Reading *reading, Spellings *known, Entry *entry) {
     static const struct {
         const char *folder, *extension;
         LabelFormat format;
-    } places[] = {{"labels", ".txt", FORMAT_YOLO},     {"Labels", ".txt", FORMAT_YOLO},
-                  {NULL, ".txt", FORMAT_YOLO},         {NULL, ".xml", FORMAT_VOC},
-                  {"Annotations", ".xml", FORMAT_VOC}, {"annotations", ".xml", FORMAT_VOC}};
+    } places[] = {{"labels", ".txt", FORMAT_YOLO},
+                  {NULL, ".txt", FORMAT_YOLO},
+                  {NULL, ".xml", FORMAT_VOC},
+                  {"Annotations", ".xml", FORMAT_VOC}};
     // The folder of images may be the current one, or above it.
     char *absolute = path_absolute(reading->current, entry->image);
     const char *spellings[] = {entry->image, absolute};
     for (int i = 0; i < 2 * COUNT_OF(places) && !entry->label_file; i++) {
         int place = i % COUNT_OF(places);
         char *path = label_path(spellings[i / COUNT_OF(places)], places[place].folder, places[place].extension);
-        if (file_exists(path)) {
-            entry->label_file = path;
-            entry->format = places[place].format;
-        } else {
-            free(path);
-        }
+        entry->label_file = spellings_find(known, path);
+        entry->format = entry->label_file ? places[place].format : FORMAT_NONE;
+        free(path);
     }
     free(absolute);
 }
 
-static void find_labels(Reading *reading) {
+// Reports the labels directly in a folder that no entry took: their image is gone, or is in no list.
+static void report_strays_among(Reading *reading, const Table *taken, const Names *files, const char *folder) {
+    for (int i = 0; i < files->count; i++) {
+        const char *path = files->items[i];
+        char *absolute = path_absolute(reading->current, path);
+        if (table_find(taken, absolute) < 0 && !strchr(path_below(folder, path), '/') && text_ends_with(path, ".txt") &&
+            starts_like_yolo(path))
+            problem_add(reading->problems, WARNING_NO_IMAGE, path, 0, "no image of the splits has its name");
+        free(absolute);
+    }
+}
+
+static void report_strays(Reading *reading, const Table *taken) {
+    Table folders = {0};
+    for (int i = 0; i < reading->entry_count; i++) {
+        const Entry *entry = &reading->entries[i];
+        char *folder = entry->label_file ? path_folder(entry->label_file) : NULL;
+        Names files = {0};
+        Error ignored;
+        if (folder && table_add(&folders, folder, i) == i && folder_list(folder, &files, &ignored))
+            report_strays_among(reading, taken, &files, folder);
+        names_free(&files);
+        free(folder);
+    }
+    table_free(&folders);
+}
+
+static void find_labels(Reading *reading, Spellings *spellings) {
     Table taken = {0};
     for (int i = 0; i < reading->entry_count; i++) {
         Entry *entry = &reading->entries[i];
-        find_label(reading, entry);
-        int first = entry->label_file ? table_add(&taken, entry->label_file, i) : i;
+        find_label(reading, spellings, entry);
+        char *label = entry->label_file ? path_absolute(reading->current, entry->label_file) : NULL;
+        int first = label ? table_add(&taken, label, i) : i;
+        free(label);
         if (first != i)
             problem_add(reading->problems, FAULT_PAIRING, entry->label_file, 0, "could be for %s or for %s",
                         reading->entries[first].image, entry->image);
     }
+    report_strays(reading, &taken);
     table_free(&taken);
 }
 
-static bool add_classes(Reading *reading, const char *path, Description *description, const Names *bases,
-                        Error *error) {
+static bool add_classes(Reading *reading, const char *path, Description *description, Places *places, Error *error) {
     const char *named = description->class_file;
-    char *source = named ? path_locate(bases, named) : text_copy(path);
+    char *source = named ? spellings_locate(&places->spellings, &places->bases, named) : text_copy(path);
     if (!source)
         return FAIL(error, "%s: names is '%s', which is neither a file nor a list; correct it", path, named);
     bool ok = !named || class_list_read(source, &description->classes, error);
@@ -125,26 +166,41 @@ static bool add_classes(Reading *reading, const char *path, Description *descrip
     return ok;
 }
 
+void description_tell_keypoints(const Description *description, const char *folder, Reading *reading) {
+    char *outer = path_absolute(reading->current, folder);
+    for (int i = 0; description->keypoint_numbers != KEYPOINTS_UNKNOWN && i < reading->entry_count; i++) {
+        char *image = path_absolute(reading->current, reading->entries[i].image);
+        if (path_lies_within(outer, image))
+            reading->entries[i].keypoint_numbers = description->keypoint_numbers;
+        free(image);
+    }
+    free(outer);
+}
+
 bool description_follow(Reading *reading, const char *path, Description *description, bool confined, Error *error) {
-    Names homes = {0}, bases = {0};
+    Names homes = {0};
+    Places places = {0};
     names_take(&homes, path_folder(path));
     if (!confined) { // darknet's paths start from where it runs, usually one folder up
         names_take(&homes, text_copy("."));
         names_take(&homes, path_join(homes.items[0], ".."));
     }
-    char *base =
-        description->base && strcmp(description->base, ".") != 0 ? path_locate(&homes, description->base) : NULL;
+    char *base = description->base && strcmp(description->base, ".") != 0
+                     ? spellings_locate(&places.spellings, &homes, description->base)
+                     : NULL;
     if (base)
-        names_take(&bases, base);
+        names_take(&places.bases, base);
     for (int i = 0; i < homes.count; i++)
-        names_take(&bases, text_copy(homes.items[i]));
-    bool ok = add_classes(reading, path, description, &bases, error);
+        names_take(&places.bases, text_copy(homes.items[i]));
+    bool ok = add_classes(reading, path, description, &places, error);
     for (Split split = SPLIT_TRAIN; split < SPLIT_NONE; split++)
         for (int i = 0; ok && i < description->sources[split].count; i++)
-            ok = add_source(reading, path, &bases, description->sources[split].items[i], split, error);
+            ok = add_source(reading, path, &places, description->sources[split].items[i], split, error);
     if (ok)
-        find_labels(reading);
+        find_labels(reading, &places.spellings);
+    description_tell_keypoints(description, "/", reading);
     names_free(&homes);
-    names_free(&bases);
+    names_free(&places.bases);
+    spellings_free(&places.spellings);
     return ok;
 }

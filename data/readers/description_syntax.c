@@ -28,6 +28,8 @@ static bool set_value(Description *description, const char *key, char *value, Er
         names_take(&description->sources[split], text_copy(path_tidy(value)));
     else if (strcasecmp(key, "path") == 0)
         replace(&description->base, value);
+    else if (strcasecmp(key, "task") == 0 && (strcasecmp(value, "segment") == 0 || strcasecmp(value, "obb") == 0))
+        description->keypoint_numbers = KEYPOINTS_NONE;
     else if (strcasecmp(key, "names") == 0)
         replace(&description->class_file, value);
     else if (strcasecmp(key, "classes") == 0 || strcasecmp(key, "nc") == 0)
@@ -78,12 +80,27 @@ static bool read_name_map(yaml_document_t *document, const yaml_node_t *map, Nam
     return true;
 }
 
+static bool read_keypoint_shape(yaml_document_t *document, const yaml_node_t *node, int *numbers, Error *error) {
+    double shape[2] = {0};
+    bool ok = node->type == YAML_SEQUENCE_NODE && node->data.sequence.items.top - node->data.sequence.items.start == 2;
+    for (int i = 0; ok && i < 2; i++) {
+        const char *text = scalar_of(document, node->data.sequence.items.start[i]);
+        ok = text && text_to_number(text, &shape[i]);
+    }
+    if (!ok || shape[0] < 1 || shape[0] > MOST_MARKS || (shape[1] != 2 && shape[1] != 3))
+        return FAIL(error, "kpt_shape must be [POINTS, 2] or [POINTS, 3]");
+    *numbers = (int)shape[0] * (int)shape[1];
+    return true;
+}
+
 static bool read_pair(yaml_document_t *document, const yaml_node_pair_t *pair, Description *description, Error *error) {
     const char *key = scalar_of(document, pair->key);
     const yaml_node_t *node = yaml_document_get_node(document, pair->value);
     char *value = scalar_of(document, pair->value);
     if (!key || (value && (strcmp(value, "null") == 0 || strcmp(value, "~") == 0)))
         return true;
+    if (strcasecmp(key, "kpt_shape") == 0)
+        return read_keypoint_shape(document, node, &description->keypoint_numbers, error);
     if (value)
         return set_value(description, key, value, error);
     bool names = strcasecmp(key, "names") == 0;

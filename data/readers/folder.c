@@ -8,7 +8,8 @@
 
 static bool has_usual_name(const char *path) {
     const char *name = path_name(path);
-    return strcmp(name, "data.yaml") == 0 || strcmp(name, "dataset.yaml") == 0 || strcmp(name, "obj.data") == 0;
+    return strcasecmp(name, "data.yaml") == 0 || strcasecmp(name, "dataset.yaml") == 0 ||
+           strcasecmp(name, "obj.data") == 0;
 }
 
 // Files of these kinds also hold settings and calibrations.
@@ -19,6 +20,37 @@ static bool describes_data(const char *path) {
         description_parse(path, &description, &ignored) && (description.classes.count || description.class_file);
     description_free(&description);
     return describes;
+}
+
+// An archive unpacks into a folder of its own, and darknet keeps everything in data/.
+static const char *description_above_all_images(const Names *files) {
+    const char *found = NULL;
+    for (int i = 0; !found && i < files->count; i++)
+        found = has_usual_name(files->items[i]) ? files->items[i] : NULL;
+    for (int i = 0; found && i < files->count; i++)
+        if (image_is_named(files->items[i]) && strncmp(files->items[i], found, (size_t)(path_name(found) - found)) != 0)
+            return NULL;
+    return found;
+}
+
+// Descriptions that were not followed, as of several exports side by side, still say what the labels' numbers mean.
+static void consult_descriptions(Reading *reading, const char *root, const Names *files) {
+    for (int i = 0; i < files->count; i++) {
+        const char *path = files->items[i];
+        if (!is_description(path) || (!has_usual_name(path) && strchr(path_below(root, path), '/')))
+            continue;
+        Description description = {0};
+        Error error;
+        char *folder = path_folder(path);
+        if (description_parse(path, &description, &error)) {
+            classes_offer(reading, path, &description.classes);
+            description_tell_keypoints(&description, folder, reading);
+        } else if (has_usual_name(path)) {
+            problem_add_error(reading->problems, FAULT_CLASS_LIST, &error);
+        }
+        description_free(&description);
+        free(folder);
+    }
 }
 
 static bool follow_description(Reading *reading, const char *folder, const Names *files, Error *error) {
@@ -39,6 +71,7 @@ static bool follow_description(Reading *reading, const char *folder, const Names
     }
     if (rival)
         return FAIL(error, "%s: both %s and %s describe it; give one of them as the data", folder, rival, chosen);
+    chosen = chosen ? chosen : description_above_all_images(files);
     Description description = {0};
     bool ok = !chosen || (description_parse(chosen, &description, error) &&
                           description_follow(reading, chosen, &description, true, error));
@@ -121,23 +154,28 @@ static void split_by_folders(Reading *reading, const char *root) {
 static bool read_files(Reading *reading, const char *folder, const Names *files, Error *error) {
     if (!follow_description(reading, folder, files, error))
         return false;
-    if (!reading->entry_count) {
-        for (int i = 0; i < files->count; i++)
-            if (image_is_named(files->items[i]))
-                reading_entry(reading, files->items[i]);
-        if (!reading->entry_count)
-            return true;
-        pair_labels(reading, folder, files);
-        if (!any_is_labelled(reading)) {
-            forget_entries(reading);
-            return read_coco_files(reading, folder, files, error);
-        }
-        read_split_lists(reading, folder, files);
-        split_by_folders(reading, folder);
-        drop_unlabelled_folders(reading, folder);
+    if (reading->entry_count) {
+        if (!reading->class_source)
+            read_class_lists(reading, files);
+        return true;
     }
-    if (!reading->class_source)
-        read_class_lists(reading, files);
+    if (reading->problems->fault_count) // its lists name only missing images
+        return true;
+    for (int i = 0; i < files->count; i++)
+        if (image_is_named(files->items[i]))
+            reading_entry(reading, files->items[i]);
+    if (!reading->entry_count)
+        return true;
+    pair_labels(reading, folder, files);
+    if (!any_is_labelled(reading)) {
+        forget_entries(reading);
+        return reading->problems->fault_count || read_coco_files(reading, folder, files, error);
+    }
+    consult_descriptions(reading, folder, files);
+    read_class_lists(reading, files);
+    read_split_lists(reading, folder, files);
+    split_by_folders(reading, folder);
+    drop_unlabelled_folders(reading, folder);
     return true;
 }
 

@@ -172,6 +172,7 @@ static void settle_entry(Entry *entry, LabelledOn labelled_on, const char *old_t
 }
 
 void marks_settle(Reading *reading, LabelledOn labelled_on) {
+    yolo_check_polygons(reading);
     const char *old_tool = NULL;
     for (int i = 0; i < reading->entry_count && !old_tool; i++)
         if (reading->entries[i].header.width && frame_of(&reading->entries[i]) == FRAME_STORED)

@@ -31,7 +31,7 @@ static char *key_under(Rule rule, const char *path) {
     if (rule == RULE_PARENT && start > key)
         for (start--; start > key && start[-1] != '/';)
             start--;
-    char *lower = text_lower(start);
+    char *lower = text_fold(start);
     free(key);
     return lower;
 }
@@ -56,12 +56,25 @@ static bool has_own_images(const Pairing *pairing, const char *label) {
     return has;
 }
 
+// Where labels were found in their proper place, a backup must not bring back one that was deleted.
+static bool is_backup(const Pairing *pairing, const char *label) {
+    static const char *const marks[] = {"backup", "bak/", "copy", "_old/", "-old/", " old/", ".old/", "/old/"};
+    char *key = folder_key(pairing, label), *folders = text_format("/%s", key);
+    bool backup = false;
+    for (int i = 0; i < COUNT_OF(marks); i++)
+        backup |= strcasestr(folders, marks[i]) != NULL;
+    free(key);
+    free(folders);
+    return backup && pairing->label_folders.items;
+}
+
 static void apply_rule(Pairing *pairing, Rule rule) {
     Reading *reading = pairing->reading;
     Table keys = {0};
     int *rival = NEW(int, pairing->label_count), *taker = NEW(int, pairing->label_count); // indices plus one
     for (int i = 0; i < pairing->label_count; i++)
-        if (pairing->labels[i] && (rule < RULE_PARENT || !has_own_images(pairing, pairing->labels[i]))) {
+        if (pairing->labels[i] && (rule < RULE_PARENT || !(has_own_images(pairing, pairing->labels[i]) ||
+                                                           is_backup(pairing, pairing->labels[i])))) {
             char *key = key_under(rule, path_below(pairing->folder, pairing->labels[i]));
             int first = table_add(&keys, key, i);
             rival[first] = first == i ? 0 : i + 1;
@@ -100,7 +113,21 @@ static bool is_stray_label(const Pairing *pairing, const char *path) {
                  !strstr(name, "readme") && !strstr(name, "licen") && !strstr(name, "classes");
     free(key);
     free(name);
-    return stray;
+    return stray || starts_like_yolo(path);
+}
+
+// A file that pairs with no image may hold the labels of many.
+static void settle_unpaired(const Pairing *pairing, const char *path, LabelFormat format) {
+    Reading *reading = pairing->reading;
+    Error error;
+    if (format == FORMAT_VOC && is_cvat(path)) {
+        if (!read_cvat(reading, path, &error))
+            problem_add_error(reading->problems, FAULT_LAYOUT, &error);
+    } else if (format == FORMAT_CREATEML && !pairing->label_folders.items) {
+        read_createml(reading, path, NULL);
+    } else if (format != FORMAT_YOLO || is_stray_label(pairing, path)) {
+        problem_add(reading->problems, WARNING_NO_IMAGE, path, 0, "no unlabelled image has its name");
+    }
 }
 
 static void pair_format(Pairing *pairing, const Names *files, LabelFormat format, const char *extension) {
@@ -110,6 +137,7 @@ static void pair_format(Pairing *pairing, const Names *files, LabelFormat format
     pairing->label_count = 0;
     for (int i = 0; i < files->count; i++)
         if (text_ends_with(files->items[i], extension) && !is_class_list(files->items[i]) &&
+            (strcmp(extension, ".json") != 0 || json_label_format(files->items[i]) == format) &&
             !strcasestr(path_below(pairing->folder, files->items[i]), "ImageSets/"))
             pairing->labels[pairing->label_count++] = files->items[i];
     for (Rule rule = RULE_BESIDE; rule < RULE_COUNT; rule++)
@@ -117,16 +145,23 @@ static void pair_format(Pairing *pairing, const Names *files, LabelFormat format
     for (int i = 0; i < reading->entry_count; i++) {
         Entry *entry = &reading->entries[i];
         if (pairing->found[i] && entry->label_file) {
-            problem_add(reading->problems, WARNING_TWO_FORMATS, entry->image, 0, "has %s and %s", entry->label_file,
-                        pairing->found[i]);
+            if (format != FORMAT_LABELME) // the source from which the other was converted
+                problem_add(reading->problems, WARNING_TWO_FORMATS, entry->image, 0, "has %s and %s", entry->label_file,
+                            pairing->found[i]);
         } else if (pairing->found[i]) {
             entry->label_file = text_copy(pairing->found[i]);
             entry->format = format;
+            if (format == FORMAT_CREATEML)
+                read_createml(reading, entry->label_file, entry);
+            entry->refused |= format == FORMAT_LABELME;
+            if (format == FORMAT_LABELME)
+                problem_add(reading->problems, FAULT_LABEL_BROKEN, entry->label_file, 0,
+                            "is LabelMe JSON, which is not read; convert it to VOC, YOLO or COCO");
         }
     }
     for (int i = 0; i < pairing->label_count; i++)
-        if (pairing->labels[i] && (format == FORMAT_VOC || is_stray_label(pairing, pairing->labels[i])))
-            problem_add(reading->problems, WARNING_NO_IMAGE, pairing->labels[i], 0, "no unlabelled image has its name");
+        if (pairing->labels[i])
+            settle_unpaired(pairing, pairing->labels[i], format);
     table_free(&pairing->label_folders);
     free(pairing->labels);
     free(pairing->found);
@@ -138,5 +173,7 @@ void pair_labels(Reading *reading, const char *folder, const Names *files) {
         add_folder(&pairing, &pairing.image_folders, reading->entries[i].image);
     pair_format(&pairing, files, FORMAT_VOC, ".xml");
     pair_format(&pairing, files, FORMAT_YOLO, ".txt");
+    pair_format(&pairing, files, FORMAT_CREATEML, ".json");
+    pair_format(&pairing, files, FORMAT_LABELME, ".json");
     table_free(&pairing.image_folders);
 }

@@ -11,7 +11,6 @@
 #include <glib.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 void names_take(Names *names, char *name) {
     APPEND(names->items, names->count, name);
@@ -135,18 +134,12 @@ char *path_tidy(char *typed) {
     return path;
 }
 
-char *path_locate(const Names *bases, const char *named) {
-    while (*named) {
-        for (int i = 0; i < bases->count; i++) {
-            char *path = path_join(bases->items[i], named);
-            if (access(path, F_OK) == 0)
-                return path;
-            free(path);
-        }
-        named += strcspn(named, "/");
-        named += strspn(named, "/");
-    }
-    return NULL;
+bool path_is_no_image(const char *path) {
+    static const char *const endings[] = {".txt", ".xml", ".json", ".cache", "Thumbs.db", "desktop.ini", ".DS_Store"};
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        if (text_ends_with(path, endings[i]))
+            return true;
+    return text_starts_with(path_name(path), "._");
 }
 
 // Looks through the words of a path's first part. With `alone`, the split's word may have only fillers beside it.

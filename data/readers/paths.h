@@ -37,9 +37,8 @@ char *path_own_folders(const char *path);
 // Cuts blanks and quotes off a path that was typed or pasted, and turns its backslashes, in place.
 char *path_tidy(char *typed);
 
-// Finds a file or folder that a data set names, under one of `bases`. If it is under none, the set may have been
-// moved, so its leading folders are dropped one by one. NULL if that fails too.
-char *path_locate(const Names *bases, const char *named);
+// A line of a list that names no image: lists made from a folder's listing hold labels and systems' litter too.
+bool path_is_no_image(const char *path);
 
 // The split that a word such as "valid" or "train2017" in the name stands for.
 Split split_of_name(const char *name);

@@ -1,5 +1,6 @@
 #include "data/readers/reading.h"
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -27,11 +28,41 @@ void reading_report_overlap(Reading *reading, const char *source, int overlap) {
                     overlap);
 }
 
+Entry *reading_claim(Reading *reading, Spellings *spellings, const char *path, int line, const char *subset,
+                     const char *name, LabelFormat format) {
+    char *folder = path_folder(path), *images = path_join(folder, "images");
+    char *bases[] = {*subset ? path_join(images, subset) : text_copy(folder), images, folder};
+    char *image = spellings_locate(spellings, &(Names){bases, COUNT_OF(bases)}, name);
+    char *absolute = image ? path_absolute(reading->current, image) : NULL;
+    int index = absolute ? table_find(&reading->images, absolute) : -1;
+    Entry *entry = index < 0 ? NULL : &reading->entries[index];
+    free(absolute);
+    for (int i = 0; i < COUNT_OF(bases); i++)
+        free(bases[i]);
+    free(image);
+    if (!entry) {
+        problem_add(reading->problems, FAULT_IMAGE_MISSING, path, line, "%s is not in or near its folder", name);
+    } else if (entry->label_file) {
+        entry->refused |= entry->format == format;
+        problem_add(reading->problems, entry->format == format ? FAULT_PAIRING : WARNING_TWO_FORMATS, entry->image, 0,
+                    "has %s and %s", entry->label_file, path);
+    } else {
+        entry->label_file = text_copy(path);
+        entry->format = format;
+        return entry;
+    }
+    return NULL;
+}
+
+bool entry_check_count(const Entry *entry, int marks, Error *error) {
+    return marks <= MOST_MARKS || FAIL(error, "%s: is over the limit of %d boxes an image; cut the image into tiles",
+                                       entry->label_file, MOST_MARKS);
+}
+
 bool entry_add_mark(Entry *entry, Mark mark, Error *error) {
-    if (entry->mark_count == MOST_MARKS) {
+    if (!entry_check_count(entry, entry->mark_count + 1, error)) {
         free(mark.name);
-        return FAIL(error, "%s: is over the limit of %d boxes an image; cut the image into tiles", entry->label_file,
-                    MOST_MARKS);
+        return false;
     }
     APPEND(entry->marks, entry->mark_count, mark);
     return true;
@@ -53,4 +84,22 @@ bool read_coordinate(char *text, double *number) {
     if (comma)
         *comma = ',';
     return ok;
+}
+
+bool read_flag(const char *text) {
+    double number;
+    return text_to_number(text, &number) ? number != 0 : !strcasecmp(text, "true") || !strcasecmp(text, "yes");
+}
+
+Box box_of_centre(double x, double y, double width, double height) {
+    return (Box){(float)(x - width / 2), (float)(y - height / 2), (float)(x + width / 2), (float)(y + height / 2)};
+}
+
+Box box_around_turned(Box box, double radians) {
+    if (radians == 0)
+        return box;
+    double width = box.right - box.left, height = box.bottom - box.top;
+    double along = fabs(cos(radians)), across = fabs(sin(radians));
+    return box_of_centre(box.left + width / 2, box.top + height / 2, width * along + height * across,
+                         width * across + height * along);
 }

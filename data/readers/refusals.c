@@ -11,7 +11,7 @@ void refusals_settle(Reading *reading) {
     }
     for (int i = 0; i < reading->entry_count; i++) {
         Entry *entry = &reading->entries[i];
-        bool has_own_file = entry->label_file && entry->format != FORMAT_COCO;
+        bool has_own_file = entry->format == FORMAT_VOC || entry->format == FORMAT_YOLO;
         entry->refused |=
             table_find(&files, entry->image) >= 0 || (has_own_file && table_find(&files, entry->label_file) >= 0);
         for (int j = 0; j < entry->mark_count; j++)

@@ -16,15 +16,18 @@ static const struct {
 };
 
 typedef struct {
-    Table keys, stems; // to entries
-    Table shared;      // stems that several images have
+    Table keys, folded, stems; // to entries
+    Table shared;              // stems that several images have
 } Finder;
 
 static Finder finder_create(const Reading *reading, const char *folder) {
     Finder finder = {0};
     for (int i = 0; i < reading->entry_count; i++) {
         char *key = path_key(path_below(folder, reading->entries[i].image));
+        char *folded = text_fold(key);
         table_add(&finder.keys, key, i);
+        table_add(&finder.folded, folded, i);
+        free(folded);
         if (table_add(&finder.stems, path_name(key), i) != i)
             table_add(&finder.shared, path_name(key), i);
         free(key);
@@ -37,6 +40,11 @@ static int find_entry(const Finder *finder, const char *base, const char *line) 
     for (const char *rest = line; rest; rest = strchr(rest, '/') ? strchr(rest, '/') + 1 : NULL) {
         char *path = text_format("%s%s%s", base, rest, image_is_named(line) ? "" : "."), *key = path_key(path);
         int index = table_find(&finder->keys, key);
+        if (index < 0) {
+            char *folded = text_fold(key);
+            index = table_find(&finder->folded, folded);
+            free(folded);
+        }
         if (index < 0 && !strchr(line, '/') && table_find(&finder->shared, path_name(key)) < 0)
             index = table_find(&finder->stems, path_name(key));
         free(path);
@@ -68,7 +76,7 @@ static void read_list(Reading *reading, const Finder *finder, const char *path, 
         int index = *line ? find_entry(finder, base, line) : -1;
         if (index >= 0)
             entry_set_split(&reading->entries[index], split, &overlap);
-        else if (*line && *line != '#')
+        else if (*line && *line != '#' && !path_is_no_image(line))
             problem_add(reading->problems, FAULT_IMAGE_MISSING, path, number, "'%s' names %s", line,
                         table_find(&finder->shared, line) < 0 ? "no image" : "images in several folders");
     }
@@ -97,6 +105,7 @@ void read_split_lists(Reading *reading, const char *folder, const Names *files) 
             free(base);
         }
     table_free(&finder.keys);
+    table_free(&finder.folded);
     table_free(&finder.stems);
     table_free(&finder.shared);
 }

@@ -1,4 +1,5 @@
 // YOLO text labels: a class number, then a centre and a size, or a polygon's points, as fractions of the image.
+// A pose label has keypoints after its box.
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -10,38 +11,144 @@
 // A box may hang over the edge, but a value beyond this is in pixels.
 static const double LARGEST_FRACTION = 1.5;
 
-// Errors here leave the file and the line to the caller.
-static bool parse_line(char *line, const ImageHeader *header, Label *label, Error *error) {
+typedef struct {
+    double *values; // those after the class
+    int count;
+} Numbers;
+
+// Errors here and below leave the file and the line to the caller.
+static bool read_numbers(char *line, int *class_index, Numbers *numbers, Error *error) {
+    enum { MOST_NUMBERS = 1000000 };
     // Commas part the fields only where points mark the decimals.
     const char *separators = strchr(line, '.') ? " \t;," : " \t;";
     char *rest, *field = strtok_r(line, separators, &rest);
-    double number, values[4] = {0}, low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
+    double number;
     if (!field || !read_coordinate(field, &number) || number < 0 || number >= MOST_CLASSES || number != floor(number))
         return FAIL(error, "'%.40s' is not a class number from 0 to %d; a line is 'class x y width height'",
                     field ? field : line, MOST_CLASSES - 1);
-    label->class_index = (int)number;
-    int count = 0;
-    for (; (field = strtok_r(NULL, separators, &rest)); count++) {
+    *class_index = (int)number;
+    while ((field = strtok_r(NULL, separators, &rest))) {
         if (!read_coordinate(field, &number))
             return FAIL(error, "'%.40s' is not a number; a line is 'class x y width height'", field);
-        if (fabs(number) > LARGEST_FRACTION)
-            return FAIL(error, "%.40s is not a fraction of the image; write the centre and the size from 0 to 1",
-                        field);
-        if (count < 4)
-            values[count] = number;
-        low[count % 2] = fmin(low[count % 2], number);
-        high[count % 2] = fmax(high[count % 2], number);
+        if (numbers->count == MOST_NUMBERS)
+            return FAIL(error, "the line is over the limit of %d numbers; simplify the polygon", MOST_NUMBERS);
+        APPEND(numbers->values, numbers->count, number);
     }
-    if (count < 4 || count % 2)
-        return FAIL(error, "%d numbers follow the class; write 4 for a box (without a score), or a polygon's pairs",
-                    count);
-    for (int axis = 0; count == 4 && axis < 2; axis++) {
-        low[axis] = values[axis] - values[axis + 2] / 2;
-        high[axis] = values[axis] + values[axis + 2] / 2;
-    }
-    label->box = (Box){(float)(low[0] * header->width), (float)(low[1] * header->height),
-                       (float)(high[0] * header->width), (float)(high[1] * header->height)};
     return true;
+}
+
+// Whether the first four numbers make a box in the image, with the rest, `step` to a point, lying in it.
+static bool box_holds_points(Numbers numbers, int step) {
+    const double *v = numbers.values;
+    for (int axis = 0; axis < 2; axis++) {
+        if (v[axis + 2] <= 0 || fabs(v[axis] - 0.5) + v[axis + 2] / 2 > 0.52)
+            return false;
+        for (int i = 4; i < numbers.count; i += step)
+            if ((v[i] != 0 || v[i + 1] != 0) && fabs(v[i + axis] - v[axis]) > 0.6 * v[axis + 2]) // 0 0 is unlabelled
+                return false;
+    }
+    return true;
+}
+
+// A small polygon in the middle of the image passes that test too, but fills little of the box and ends inside it.
+static bool is_pose_like(Numbers numbers) {
+    const double *v = numbers.values;
+    bool telling = false;
+    for (int axis = 0; axis < 2; axis++)
+        for (int i = 2; i < numbers.count; i += 2)
+            telling |= fabs(v[i + axis] - v[axis]) > (i == 2 ? 0.5 : 0.25) * v[axis + 2];
+    return telling && box_holds_points(numbers, 2);
+}
+
+// The highest visibility if every third number after the box is one (0, 1 or 2), else -1.
+static int highest_visibility(Numbers numbers) {
+    int highest = -1;
+    for (int i = 6; numbers.count % 3 == 1 && i < numbers.count; i += 3) {
+        double flag = numbers.values[i];
+        if (flag != 0 && flag != 1 && flag != 2)
+            return -1;
+        highest = GREATER(highest, (int)flag);
+    }
+    return highest;
+}
+
+#define NAME_THE_KIND "in data.yaml, write 'kpt_shape: [POINTS, 2 or 3]' for keypoints or 'task: segment' for polygons"
+
+// Leaves a box's four numbers, or a polygon's.
+static bool drop_keypoints(Numbers *numbers, int stated, Error *error) {
+    enum { MOST_BY_CHANCE = 10 }; // a polygon that touches the image's edges has some zeros and ones
+    if (numbers->count <= 4 || stated == KEYPOINTS_NONE)
+        return true;
+    if (stated != KEYPOINTS_UNKNOWN && numbers->count != 4 + stated)
+        return FAIL(error, "%d numbers follow the class, but kpt_shape calls for %d; make them agree", numbers->count,
+                    4 + stated);
+    int highest = highest_visibility(*numbers);
+    if (stated != KEYPOINTS_UNKNOWN || highest == 2 ||
+        (highest >= 0 && (numbers->count % 2 || box_holds_points(*numbers, 3))))
+        numbers->count = 4;
+    else if (highest >= 0 && numbers->count > MOST_BY_CHANCE)
+        return FAIL(error, "the line may be a polygon or a box with keypoints; " NAME_THE_KIND);
+    return true;
+}
+
+static bool make_box(Numbers numbers, Entry *entry, Box *box, Error *error) {
+    const double *v = numbers.values;
+    if (numbers.count < 4 || numbers.count % 2)
+        return FAIL(error,
+                    "%d numbers follow the class; write 4 for a box (without a score, an angle or a track), or a "
+                    "polygon's pairs",
+                    numbers.count);
+    double low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
+    for (int i = 0; i < numbers.count; i++) {
+        if (fabs(v[i]) > LARGEST_FRACTION)
+            return FAIL(error, "%g is not a fraction of the image; write the centre and the size from 0 to 1", v[i]);
+        low[i % 2] = fmin(low[i % 2], v[i]);
+        high[i % 2] = fmax(high[i % 2], v[i]);
+    }
+    for (int axis = 0; numbers.count == 4 && axis < 2; axis++) {
+        low[axis] = v[axis] - v[axis + 2] / 2;
+        high[axis] = v[axis] + v[axis + 2] / 2;
+    }
+    if (numbers.count > 4 && entry->keypoint_numbers == KEYPOINTS_UNKNOWN) {
+        entry->polygon_size = !entry->polygons++ || entry->polygon_size == numbers.count ? numbers.count : -1;
+        entry->pose_like += is_pose_like(numbers);
+    }
+    const ImageHeader *header = &entry->header;
+    *box = (Box){(float)(low[0] * header->width), (float)(low[1] * header->height), (float)(high[0] * header->width),
+                 (float)(high[1] * header->height)};
+    return true;
+}
+
+static bool parse_line(char *line, Entry *entry, Label *label, Error *error) {
+    Numbers numbers = {0};
+    bool ok = read_numbers(line, &label->class_index, &numbers, error) &&
+              drop_keypoints(&numbers, entry->keypoint_numbers, error) && make_box(numbers, entry, &label->box, error);
+    free(numbers.values);
+    return ok;
+}
+
+// Keypoints without visibilities look like a polygon in any one line, but seldom in most lines of a data set.
+void yolo_check_polygons(Reading *reading) {
+    const Entry *first = NULL;
+    long polygons = 0, pose_like = 0;
+    for (const Entry *entry = reading->entries; entry < reading->entries + reading->entry_count; entry++) {
+        first = first || !entry->polygons ? first : entry;
+        if (entry->polygons && (entry->polygon_size < 0 || entry->polygon_size != first->polygon_size))
+            return;
+        polygons += entry->polygons;
+        pose_like += entry->pose_like;
+    }
+    if (first && 3 * pose_like > 2 * polygons)
+        problem_add(reading->problems, FAULT_LAYOUT, first->label_file, 0,
+                    "lines of %d numbers, here and in the other labels, may be polygons or boxes with "
+                    "keypoints; " NAME_THE_KIND,
+                    first->polygon_size + 1);
+}
+
+bool starts_like_yolo(const char *path) {
+    char start[32] = "";
+    size_t size = file_read_part(path, 0, start, sizeof start - 1);
+    return size && strspn(start, "0123456789.,-e \t\r\n") == size && strchr(start, ' ') && strpbrk(start, ".,");
 }
 
 void read_yolo(Entry *entry, Problems *problems) {
@@ -55,7 +162,7 @@ void read_yolo(Entry *entry, Problems *problems) {
         Mark mark = {.line = number};
         if (!*line)
             continue;
-        if (parse_line(line, &entry->header, &mark.label, &error)) {
+        if (parse_line(line, entry, &mark.label, &error)) {
             ok = entry_add_mark(entry, mark, &error);
         } else {
             problem_add(problems, FAULT_LABEL_BROKEN, entry->label_file, number, "%s", error.message);
