@@ -1,5 +1,7 @@
 #include "cli/data_options.h"
 
+#include "data/codec.h"
+
 // A process runs one command, on one data set.
 static bool skip_bad, reported;
 static int labelled_on;
@@ -19,6 +21,29 @@ Dataset *data_open(const char *path, bool decode_images, Error *error) {
     DatasetOptions options = data_reading();
     options.decode_images = decode_images;
     return dataset_open(path, &options, error);
+}
+
+int data_skip_photos(char **paths, int count) {
+    if (!skip_bad)
+        return count;
+#pragma omp parallel for schedule(dynamic, 4)
+    for (int i = 0; i < count; i++) {
+        ImageHeader header;
+        Error error;
+        if (image_inspect(paths[i], true, &header, &error))
+            continue;
+        problem_add_error(&skipped, FAULT_IMAGE_BROKEN, &error);
+        problem_add(&skipped, WARNING_LEFT_OUT, paths[i], 0, "is left out");
+        paths[i] = NULL;
+    }
+    problems_skip(&skipped);
+    problems_sort(&skipped);
+    problems_log(&skipped, 0);
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (paths[i])
+            paths[kept++] = paths[i];
+    return kept;
 }
 
 json_t *problem_json(const Problem *problem) {

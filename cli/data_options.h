@@ -11,6 +11,10 @@ DatasetOptions data_reading(void);
 // dataset_open with those options.
 Dataset *data_open(const char *path, bool decode_images, Error *error);
 
+// For photos that are no data set: with --skip-bad, takes those that cannot be decoded out of `paths` and lists them.
+// Returns how many are left.
+int data_skip_photos(char **paths, int count);
+
 // Adds `skipped` to the first JSON result of a command that was told to skip, or did.
 void data_report_skipped(json_t *result);
 

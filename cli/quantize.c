@@ -54,7 +54,9 @@ static bool open_photos(Job *job, Error *error) {
     for (int i = 0; i < files.count; i++)
         if (split_of_folders(files.stems[i]) != SPLIT_TEST)
             APPEND(paths, count, files.paths[i]);
-    ok = ok && label_photos(job, paths, count, folder, error);
+    int sound = ok ? data_skip_photos(paths, count) : 0;
+    ok = ok && (sound || !count || FAIL(error, "%s: none of its photos can be read", folder)) &&
+         label_photos(job, paths, sound, folder, error);
     photo_files_free(&files);
     free(paths);
     free(folder);

@@ -90,7 +90,7 @@ static void paint_boxes(cairo_t *cairo, const Overlay *overlay) {
 
 void draw_overlay(cairo_t *cairo, const Overlay *overlay) {
     paint_boxes(cairo, overlay);
-    if (overlay->text_size > 0)
+    if (overlay->text_size > 0) // else the boxes alone are wanted
         paint_tags(cairo, overlay);
 }
 

@@ -130,6 +130,28 @@ static void an_image_with_any_fault_is_left_out_whole(void **state) {
     assert_skips("coco/all.json", "coco/a.jpg", 1);
 }
 
+static void damage_in_a_large_set_is_skipped_too(void **state) {
+    (void)state;
+    put_photo("data/a.jpg", 1);
+    assert_int_equal(truncate("data/a.jpg", PROMPT_BYTES + 1), 0);
+    Image image = {64, 64, calloc(64 * 64 * 3 + IMAGE_SLACK, 1)};
+    assert_true(image_write("data/b.png", &image, &error));
+    free(image.pixels);
+    size_t size;
+    char *bytes = file_read("data/b.png", 1 << 20, &size, &error);
+    bytes[size - 24] ^= 0x55; // among the pixels, so that the file still ends as a whole one does
+    put_bytes("data/b.png", bytes, size);
+    free(bytes);
+    put_text("data/a.txt", GOOD_LINE);
+    put_text("data/b.txt", GOOD_LINE);
+    for (int skip = 0; skip < 2; skip++) {
+        DatasetOptions options = {.decode_images = true, .promptly = true, .skip_bad = skip};
+        Dataset *dataset = dataset_open("data", &options, &error);
+        assert_int_equal(dataset->sample_count, 2 - skip);
+        dataset_free(dataset);
+    }
+}
+
 static void faults_of_the_whole_set_stay_errors(void **state) {
     (void)state;
     put_photo("data/train/a.jpg", 1);
@@ -173,6 +195,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WORKSPACE_TEST(the_option_settles_all_eight_orientations),
         WORKSPACE_TEST(an_image_with_any_fault_is_left_out_whole),
+        WORKSPACE_TEST(damage_in_a_large_set_is_skipped_too),
         WORKSPACE_TEST(faults_of_the_whole_set_stay_errors),
         WORKSPACE_TEST(a_run_lists_what_it_skipped_and_resumes_only_with_the_same),
     };
