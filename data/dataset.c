@@ -77,6 +77,7 @@ static void check_splits(Reading *reading, const char *path) {
     int images[SPLIT_NONE + 1] = {0}, labelled[SPLIT_NONE + 1] = {0};
     for (int i = 0; i < reading->entry_count; i++) {
         images[reading->entries[i].split]++;
+        reading->found[reading->entries[i].split]++;
         labelled[reading->entries[i].split] += reading->entries[i].label_file != NULL;
     }
     for (Split split = SPLIT_TRAIN; split < SPLIT_TEST; split++)

@@ -160,6 +160,12 @@ static void faults_of_the_whole_set_stay_errors(void **state) {
     put_text("data/val/b.txt", "0 0.5\n");
     expect(RUN_ESPALIER("anchors", "data", "--skip-bad"), 1, "all of its val images are refused");
     put_text("data/val/b.txt", GOOD_LINE);
+    put_text("first.txt", "data/train/a.jpg\ndata/train/gone.jpg\n");
+    put_text("second.txt", "data/val/gone.jpg\n");
+    put_text("lists.data", "train = first.txt\nvalid = second.txt\n");
+    expect(RUN_ESPALIER("anchors", "lists.data", "--skip-bad"), 1, "all of its val images are refused");
+    put_text("second.txt", "data/val/b.jpg\n");
+    expect(RUN_ESPALIER("check", "lists.data", "--skip-bad"), 0, "gone.jpg does not exist");
     put_text("data/train/classes.txt", "t\n");
     put_text("data/val/classes.txt", "u\n");
     Outcome outcome = RUN_ESPALIER("check", "data", "--skip-bad");

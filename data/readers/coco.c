@@ -168,6 +168,7 @@ static int add_image(Reading *reading, const char *path, Spellings *spellings, c
     char *image = spellings_locate(spellings, folders, name);
     if (!image) {
         problem_add(reading->problems, FAULT_IMAGE_MISSING, path, item->line, "%s is not in or near its folder", name);
+        reading->missing[split]++;
         return SKIPPED;
     }
     Entry *entry = reading_entry(reading, image);

@@ -39,6 +39,7 @@ static bool add_list(Reading *reading, const char *path, Places *places, Split s
             entry_set_split(reading_entry(reading, image), split, overlap);
         else if (*line != '#')
             problem_add(reading->problems, FAULT_IMAGE_MISSING, path, number, "%s does not exist", line);
+        reading->missing[split] += !image && *line != '#';
         free(image);
     }
     names_free(&bases);

@@ -47,7 +47,8 @@ typedef struct {
     Problems *problems;
     Entry *entries;
     int entry_count;
-    Table images; // from an absolute path to its entry
+    int found[SPLIT_NONE + 1], missing[SPLIT_NONE + 1]; // of the images that each split lists
+    Table images;                                       // from an absolute path to its entry
     Names classes;
     char *class_source; // the file that lists them; NULL if none does
 } Reading;

@@ -74,9 +74,11 @@ static void read_list(Reading *reading, const Finder *finder, const char *path, 
     for (int number = 1; text && (line = text_next_line(&rest)); number++) {
         line = path_tidy(line);
         int index = *line ? find_entry(finder, base, line) : -1;
+        bool missing = index < 0 && *line && *line != '#' && !path_is_no_image(line);
+        reading->missing[split] += missing;
         if (index >= 0)
             entry_set_split(&reading->entries[index], split, &overlap);
-        else if (*line && *line != '#' && !path_is_no_image(line))
+        else if (missing)
             problem_add(reading->problems, FAULT_IMAGE_MISSING, path, number, "'%s' names %s", line,
                         table_find(&finder->shared, line) < 0 ? "no image" : "images in several folders");
     }
