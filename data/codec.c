@@ -10,6 +10,38 @@
 #include <libexif/exif-data.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_GIGABYTES = 4, MOST_LOADED_GIGABYTES = 1, MOST_EXIF_BYTES = 1 << 16 };
+
+static bool check_file_size(const Decoding *decoding, int gigabytes, Error *error) {
+    return decoding->file_size <= (uint64_t)gigabytes << 30 ||
+           FAIL(error, "%zu bytes is over the limit of %d GiB for such an image; cut it into tiles",
+                decoding->file_size, gigabytes);
+}
+
+uint8_t *decoding_load(const Decoding *decoding, size_t *size, Error *error) {
+    if (!check_file_size(decoding, MOST_LOADED_GIGABYTES, error))
+        return NULL;
+    *size = decoding->file_size;
+    uint8_t *bytes = prefer_huge_pages(malloc(*size), *size);
+    if (!bytes)
+        return FAIL_NULL(error, "out of memory");
+    if (decoding_peek(decoding, 0, bytes, *size))
+        return bytes;
+    free(bytes);
+    return FAIL_NULL(error, "could not be read to its end; check the disk, and that nothing is writing to it");
+}
+
+bool decoding_peek(const Decoding *decoding, size_t offset, void *bytes, size_t size) {
+    return pread(fileno(decoding->file), bytes, size, (off_t)offset) == (ssize_t)size;
+}
+
+bool decoding_has_zeros_before(const Decoding *decoding, size_t end) {
+    static const uint8_t zeros[ZERO_RUN];
+    uint8_t tail[ZERO_RUN];
+    return end >= ZERO_RUN && decoding_peek(decoding, end - ZERO_RUN, tail, ZERO_RUN) && !memcmp(tail, zeros, ZERO_RUN);
+}
 
 bool decoding_set_size(Decoding *decoding, int64_t width, int64_t height, Error *error) {
     decoding->width = (int)width;
@@ -35,9 +67,23 @@ void decoding_read_exif(Decoding *decoding, const uint8_t *bytes, size_t size) {
     free(block);
 }
 
+void decoding_peek_exif(Decoding *decoding, size_t offset, size_t size) {
+    size = LESSER(size, MOST_EXIF_BYTES);
+    uint8_t *bytes = allocate(size + 1, 1);
+    if (decoding_peek(decoding, offset, bytes, size))
+        decoding_read_exif(decoding, bytes, size);
+    free(bytes);
+}
+
+static bool is_tiff(const char *start) {
+    bool canon_raw = memcmp(start + 8, "CR\2", 3) == 0;
+    return !canon_raw && (memcmp(start, "II*\0", 4) == 0 || memcmp(start, "MM\0*", 4) == 0 ||
+                          memcmp(start, "II+\0", 4) == 0 || memcmp(start, "MM\0+", 4) == 0);
+}
+
 static bool decode_by_content(Decoding *decoding, Error *error) {
-    char start[12] = {0};
-    if (fread(start, 1, sizeof start, decoding->file) == 0)
+    char start[SIGNATURE_SIZE + 1] = {0};
+    if (fread(start, 1, SIGNATURE_SIZE, decoding->file) == 0)
         return FAIL(error, "the file is empty; copy it again from its source");
     if (fseek(decoding->file, 0, SEEK_SET) != 0)
         return FAIL(error, "%s", strerror(errno));
@@ -49,22 +95,23 @@ static bool decode_by_content(Decoding *decoding, Error *error) {
         return decode_png(decoding, error);
     if (memcmp(start, "BM", 2) == 0)
         return decode_bmp(decoding, error);
-    if (memcmp(start, "II", 2) == 0 || memcmp(start, "MM\0", 3) == 0)
+    if (is_tiff(start))
         return decode_tiff(decoding, error);
     if (memcmp(start, "RIFF", 4) == 0 && memcmp(start + 8, "WEBP", 4) == 0)
         return decode_webp(decoding, error);
-    return FAIL(error, "is not a JPEG, PNG, BMP, TIFF or WebP image; convert it to one of these");
+    return refuse_foreign(start, error);
 }
 
 static bool decode(Decoding *decoding, Error *error) {
     decoding->orientation = decoding->reduction = 1;
-    struct stat status;
+    struct stat status = {0};
     if (stat(decoding->path, &status) == 0 && !S_ISREG(status.st_mode))
         return FAIL(error, "%s: is not an image file", decoding->path);
     decoding->file = fopen(decoding->path, "rbe");
     if (!decoding->file)
         return FAIL(error, "%s: %s", decoding->path, strerror(errno));
-    bool ok = decode_by_content(decoding, error);
+    decoding->file_size = (size_t)status.st_size;
+    bool ok = check_file_size(decoding, MOST_GIGABYTES, error) && decode_by_content(decoding, error);
     fclose(decoding->file);
     if (!ok) {
         free(decoding->image.pixels);
@@ -193,13 +240,4 @@ bool image_write(const char *path, const Image *image, Error *error) {
     ok = ok && file_write(path, bytes, size, error);
     free(bytes);
     return ok;
-}
-
-bool image_is_named(const char *path) {
-    static const char *const extensions[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo",
-                                             ".png", ".bmp",  ".tif", ".tiff", ".webp"};
-    for (int i = 0; i < COUNT_OF(extensions); i++)
-        if (text_ends_with(path, extensions[i]))
-            return true;
-    return false;
 }

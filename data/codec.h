@@ -43,3 +43,7 @@ bool image_write(const char *path, const Image *image, Error *error);
 
 // Whether the name has an image's extension.
 bool image_is_named(const char *path);
+
+// Whether the file is named as a photo that cannot be read, such as a HEIC or a raw file, and has no converted copy
+// beside it. Whoever lists a folder takes it too, so that it is refused by name and not passed over.
+bool image_awaits_conversion(const char *path);

@@ -1,4 +1,3 @@
-#include "base/files.h"
 #include "base/memory.h"
 #include "data/codecs/format.h"
 
@@ -8,7 +7,7 @@
 #include <setjmp.h>
 #include <string.h>
 
-enum { MOST_BUFFERED = 64 << 20 };
+enum { MOST_SCANS = 100 }; // encoders write about ten, and each is a pass over the whole picture
 
 typedef struct {
     struct jpeg_error_mgr manager;
@@ -35,7 +34,7 @@ static void on_error(j_common_ptr codec) {
 static void on_message(j_common_ptr codec, int level) {
     int code = codec->err->msg_code;
     if (level < 0 && (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
-                      (code == JWRN_JPEG_EOF && !((Context *)codec->err)->may_lack_end)))
+                      code == JWRN_ARITH_BAD_CODE || (code == JWRN_JPEG_EOF && !((Context *)codec->err)->may_lack_end)))
         on_error(codec);
 }
 
@@ -56,12 +55,39 @@ static int choose_reduction(const Decoding *decoding) {
     return reduction;
 }
 
-// Adobe's programs, and those that follow them, store inks inverted.
-static void convert_inks(const uint8_t *inks, bool inverted, int width, uint8_t *row) {
-    int flip = inverted ? 0 : 255;
+// Inks are stored inverted. Pillow and OpenCV take them so even without Adobe's marker.
+static void convert_inks(const uint8_t *inks, int width, uint8_t *row) {
     for (int x = 0; x < width; x++, inks += 4)
         for (int channel = 0; channel < 3; channel++)
-            *row++ = (uint8_t)(((inks[channel] ^ flip) * (inks[3] ^ flip) + 127) / 255);
+            *row++ = (uint8_t)((inks[channel] * inks[3] + 127) / 255);
+}
+
+// Steps from marker to marker, starting inside the first scan. Zero if the end marker never comes.
+static int count_scans(const uint8_t *at, const uint8_t *end) {
+    enum { START_OF_SCAN = 0xDA };
+    int scans = 1;
+    while (scans <= MOST_SCANS) {
+        at = at < end ? memchr(at, 0xFF, (size_t)(end - at)) : NULL;
+        if (!at || ++at == end)
+            return 0;
+        if (*at == JPEG_EOI)
+            break;
+        scans += *at == START_OF_SCAN;
+        bool has_length = *at >= 0xC0 && *at != 0xFF && (*at & 0xF8) != JPEG_RST0;
+        if (has_length && end - at > 2)
+            at += LESSER(at[1] << 8 | at[2], end - at);
+    }
+    return scans;
+}
+
+// Several scans are gathered in memory at full size, so they are looked over first.
+static bool check_scans(struct jpeg_decompress_struct *codec, const Context *context) {
+    const uint8_t *start = codec->src->next_input_byte;
+    size_t size = codec->src->bytes_in_buffer, fewest_bits = (size_t)codec->image_width * codec->image_height / 64;
+    int scans = count_scans(start, start + size);
+    if (scans > MOST_SCANS)
+        return FAIL(context->error, "is over the limit of %d scans in a JPEG; save it again", MOST_SCANS);
+    return (scans && (codec->arith_code || 8 * size >= fewest_bits)) || FAIL(context->error, CUT_OFF);
 }
 
 static bool read_pixels(struct jpeg_decompress_struct *codec, Context *context, Decoding *decoding) {
@@ -70,6 +96,8 @@ static bool read_pixels(struct jpeg_decompress_struct *codec, Context *context, 
     codec->scale_denom = (unsigned)decoding->reduction;
     codec->out_color_space = inked ? JCS_CMYK : JCS_RGB;
     context->may_lack_end = !jpeg_has_multiple_scans(codec) && !codec->arith_code;
+    if (!context->may_lack_end && !check_scans(codec, context))
+        return false;
     jpeg_start_decompress(codec);
     Image *image = &decoding->image;
     if (!image_create(image, (int)codec->output_width, (int)codec->output_height, context->error))
@@ -79,7 +107,7 @@ static bool read_pixels(struct jpeg_decompress_struct *codec, Context *context, 
         uint8_t *row = image->pixels + (size_t)y * image->width * 3;
         jpeg_read_scanlines(codec, inked ? &context->inks : &row, 1);
         if (inked)
-            convert_inks(context->inks, codec->saw_Adobe_marker, image->width, row);
+            convert_inks(context->inks, image->width, row);
     }
     return true;
 }
@@ -100,20 +128,37 @@ static bool decompress(struct jpeg_decompress_struct *codec, Context *context, D
     if (marker)
         decoding_read_exif(decoding, marker->data, marker->data_length);
     return decoding_set_size(decoding, codec->image_width, codec->image_height, context->error) &&
-           (decoding->header_only || read_pixels(codec, context, decoding));
+           (!context->bytes || read_pixels(codec, context, decoding));
 }
 
-bool decode_jpeg(Decoding *decoding, Error *error) {
-    Context context = {.error = error};
-    // libjpeg's quick Huffman decoder needs more bytes in hand than its own file reader mostly has.
-    if (!decoding->header_only)
-        context.bytes = file_read(decoding->path, MOST_BUFFERED, &context.size, error);
+// Takes over `bytes`. Without them, reads the header from the file.
+static bool read_jpeg(Decoding *decoding, uint8_t *bytes, size_t size, Error *error) {
+    Context context = {.bytes = bytes, .size = size, .error = error};
     struct jpeg_decompress_struct codec = {.err = catch_errors(&context)};
     bool ok = decompress(&codec, &context, decoding);
     jpeg_destroy_decompress(&codec);
     free(context.inks);
-    free(context.bytes);
+    free(bytes);
     return ok;
+}
+
+// Zeros are valid codes, so libjpeg would make pixels of those that a stopped copy leaves. One after 0xFF is data.
+static size_t size_without_zeros(const uint8_t *bytes, size_t size) {
+    while (size > 2 && bytes[size - 1] == 0 && bytes[size - 2] != 0xFF)
+        size--;
+    return size;
+}
+
+bool decode_jpeg(Decoding *decoding, Error *error) {
+    enum { LARGE_FILE = 32 << 20 }; // worth loading only once its header has passed
+    if ((decoding->header_only || decoding->file_size > LARGE_FILE) && !read_jpeg(decoding, NULL, 0, error))
+        return false;
+    if (decoding->header_only)
+        return true;
+    // libjpeg's quick Huffman decoder needs more bytes in hand than its own file reader mostly has.
+    size_t size;
+    uint8_t *bytes = decoding_load(decoding, &size, error);
+    return bytes && read_jpeg(decoding, bytes, size_without_zeros(bytes, size), error);
 }
 
 static bool compress(struct jpeg_compress_struct *codec, Context *context, const Image *image, FILE *stream) {

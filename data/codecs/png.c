@@ -1,6 +1,7 @@
 #include "data/codecs/format.h"
 
 #include <png.h>
+#include <string.h>
 #include <zlib.h>
 
 static void on_error(png_structp codec, const char *cause) {
@@ -49,17 +50,33 @@ static bool read_pixels(png_structp codec, png_infop info, Decoding *decoding, E
     return true;
 }
 
+// Some editors put the EXIF block after the pixels, where libpng comes to it only by decoding them.
+static void find_exif(Decoding *decoding) {
+    enum { SIGNATURE = 8, CHECKSUM = 4 };
+    uint8_t head[8]; // a chunk's length and name
+    for (size_t at = SIGNATURE; decoding_peek(decoding, at, head, sizeof head);) {
+        size_t length = png_get_uint_32(head);
+        if (memcmp(head + 4, "eXIf", 4) == 0)
+            decoding_peek_exif(decoding, at + sizeof head, length);
+        if (memcmp(head + 4, "eXIf", 4) == 0 || memcmp(head + 4, "IEND", 4) == 0 || !head[4])
+            return;
+        at += sizeof head + length + CHECKSUM;
+    }
+}
+
 static bool read_file(png_structp codec, png_infop info, Decoding *decoding, Error *error) {
     if (setjmp(png_jmpbuf(codec)))
         return false;
     png_init_io(codec, decoding->file);
+    // Texts and profiles are passed over, whatever they would unpack to, and the limits on size are ours.
+    png_set_keep_unknown_chunks(codec, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_chunk_malloc_max(codec, PNG_UINT_31_MAX);
+    png_set_user_limits(codec, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(codec, info);
-    png_bytep exif;
-    png_uint_32 size;
-    if (png_get_eXIf_1(codec, info, &size, &exif))
-        decoding_read_exif(decoding, exif, size);
-    return decoding_set_size(decoding, png_get_image_width(codec, info), png_get_image_height(codec, info), error) &&
-           (decoding->header_only || read_pixels(codec, info, decoding, error));
+    if (!decoding_set_size(decoding, png_get_image_width(codec, info), png_get_image_height(codec, info), error))
+        return false;
+    find_exif(decoding);
+    return decoding->header_only || read_pixels(codec, info, decoding, error);
 }
 
 bool decode_png(Decoding *decoding, Error *error) {

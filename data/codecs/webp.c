@@ -1,4 +1,3 @@
-#include "base/files.h"
 #include "base/memory.h"
 #include "data/codecs/format.h"
 
@@ -6,39 +5,64 @@
 #include <string.h>
 #include <webp/decode.h>
 
-static void find_exif(Decoding *decoding, const uint8_t *bytes, size_t size) {
-    enum { FILE_HEADER = 12, CHUNK_HEADER = 8 };
-    for (size_t at = FILE_HEADER; at + CHUNK_HEADER <= size;) {
-        uint32_t word;
-        memcpy(&word, bytes + at + 4, sizeof word);
-        size_t length = LESSER(le32toh(word), size - at - CHUNK_HEADER);
-        if (memcmp(bytes + at, "EXIF", 4) == 0)
-            decoding_read_exif(decoding, bytes + at + CHUNK_HEADER, length);
-        at += CHUNK_HEADER + length + length % 2;
+typedef struct {
+    char name[4];
+    uint32_t length; // little-endian
+} Chunk;
+
+// Reads the orientation, and finds where the pixels end. False unless the chunks are all there.
+static bool walk_chunks(Decoding *decoding, size_t *pixels_end) {
+    Chunk chunk;
+    if (!decoding_peek(decoding, 0, &chunk, sizeof chunk))
+        return false;
+    size_t end = sizeof chunk + le32toh(chunk.length);
+    for (size_t at = sizeof chunk + strlen("WEBP"); at + sizeof chunk <= end; at += at % 2) {
+        if (!decoding_peek(decoding, at, &chunk, sizeof chunk) || !chunk.name[3])
+            return false;
+        size_t length = le32toh(chunk.length);
+        at += sizeof chunk + length;
+        if (at > decoding->file_size)
+            return false;
+        if (memcmp(chunk.name, "EXIF", 4) == 0)
+            decoding_peek_exif(decoding, at - length, length);
+        if (memcmp(chunk.name, "VP8", 3) == 0)
+            *pixels_end = at;
     }
+    return true;
 }
 
-static bool decode_bytes(Decoding *decoding, const uint8_t *bytes, size_t size, Error *error) {
-    WebPBitstreamFeatures features;
-    if (WebPGetFeatures(bytes, size, &features) != VP8_STATUS_OK)
-        return FAIL(error, DAMAGED("WebP"), "its header is damaged");
-    if (features.has_animation)
-        return FAIL(error, "is an animation; save one frame as a picture");
-    find_exif(decoding, bytes, size);
-    if (!decoding_set_size(decoding, features.width, features.height, error))
+// WebP has no checksum or end marker, and a plain picture may well end in zeros. But then it needs them all.
+static bool is_filled_with_zeros(const Decoding *decoding, const uint8_t *bytes, size_t pixels_end) {
+    if (!decoding_has_zeros_before(decoding, pixels_end))
         return false;
-    if (decoding->header_only)
-        return true;
-    int row = features.width * 3;
-    return image_create(&decoding->image, features.width, features.height, error) &&
-           (WebPDecodeRGBInto(bytes, size, decoding->image.pixels, (size_t)row * features.height, row) ||
-            FAIL(error, DAMAGED("WebP"), "it is cut off or damaged"));
+    WebPIDecoder *decoder = WebPINewDecoder(NULL);
+    bool needless = WebPIUpdate(decoder, bytes, pixels_end - ZERO_RUN) == VP8_STATUS_OK;
+    WebPIDelete(decoder);
+    return needless;
+}
+
+static bool read_pixels(Decoding *decoding, size_t pixels_end, Error *error) {
+    size_t size;
+    int row = decoding->width * 3;
+    uint8_t *bytes = decoding_load(decoding, &size, error);
+    bool ok = bytes && (!is_filled_with_zeros(decoding, bytes, pixels_end) || FAIL(error, CUT_OFF)) &&
+              image_create(&decoding->image, decoding->width, decoding->height, error) &&
+              (WebPDecodeRGBInto(bytes, size, decoding->image.pixels, (size_t)row * decoding->height, row) ||
+               FAIL(error, DAMAGED("WebP"), "it is cut off or damaged"));
+    free(bytes);
+    return ok;
 }
 
 bool decode_webp(Decoding *decoding, Error *error) {
-    size_t size;
-    uint8_t *bytes = file_read(decoding->path, (size_t)4 * IMAGE_MOST_PIXELS, &size, error);
-    bool ok = bytes && decode_bytes(decoding, bytes, size, error);
-    free(bytes);
-    return ok;
+    uint8_t start[SIGNATURE_SIZE];
+    size_t size = fread(start, 1, sizeof start, decoding->file), pixels_end = 0;
+    if (!walk_chunks(decoding, &pixels_end))
+        return FAIL(error, CUT_OFF);
+    WebPBitstreamFeatures features;
+    if (WebPGetFeatures(start, size, &features) != VP8_STATUS_OK)
+        return FAIL(error, DAMAGED("WebP"), "its header is damaged");
+    if (features.has_animation)
+        return FAIL(error, "is an animation; save one frame as a picture");
+    return decoding_set_size(decoding, features.width, features.height, error) &&
+           (decoding->header_only || read_pixels(decoding, pixels_end, error));
 }
