@@ -27,7 +27,7 @@ static void add_input(PhotoFiles *files, const char *path, char *stem, VideoKind
 }
 
 static void consider_file(PhotoFiles *files, const char *path, const char *below) {
-    bool image = image_is_named(path);
+    bool image = image_is_named(path) || image_awaits_conversion(path);
     if (!image && !(files->takes_videos && video_kind(path) == VIDEO_FILE))
         return;
     char *folder = path_folder(below), *stem = path_stem(below);

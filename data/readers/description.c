@@ -16,7 +16,7 @@ static bool add_folder(Reading *reading, const char *folder, Split split, int *o
     Names files = {0};
     bool ok = folder_list(folder, &files, error);
     for (int i = 0; ok && i < files.count; i++)
-        if (image_is_named(files.items[i]))
+        if (image_is_named(files.items[i]) || image_awaits_conversion(files.items[i]))
             entry_set_split(reading_entry(reading, files.items[i]), split, overlap);
     names_free(&files);
     return ok;

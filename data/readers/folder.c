@@ -162,7 +162,7 @@ static bool read_files(Reading *reading, const char *folder, const Names *files,
     if (reading->problems->fault_count) // its lists name only missing images
         return true;
     for (int i = 0; i < files->count; i++)
-        if (image_is_named(files->items[i]))
+        if (image_is_named(files->items[i]) || image_awaits_conversion(files->items[i]))
             reading_entry(reading, files->items[i]);
     if (!reading->entry_count)
         return true;
