@@ -181,7 +181,7 @@ static const Case cases[] = {
     {"EXIF: no size", {"a.jpg=8", "a.xml=" XML(OBJECT("trunk", BOX(1, 2, 3, 4)))}, .message = "gives no size"},
     {"a resized image", {"a.jpg", "a.xml=" XML(SIZE(192, 128) TRUNK)}, .message = "192 x 128, but a.jpg is 96 x 64"},
     {"a box outside", {"a.jpg", "a.xml=" XML(OBJECT("trunk", BOX(96, 1, 99, 9)))}, .message = "a.xml:2: the box from (96, 1)"},
-    {"a broken image", {"a.jpg=<html>", "a.xml=" PLAIN_XML}, .message = "a.jpg: is not a JPEG"},
+    {"a broken image", {"a.jpg=<html>", "a.xml=" PLAIN_XML}, .message = "a.jpg: is a web page"},
     {"an empty XML", {"a.jpg", "a.xml="}, .message = "a.xml: the file is empty"},
     {"a cut-off XML", {"a.jpg", "a.xml=<annotation>" TRUNK}, .message = "a.xml:2: broken XML"},
     {"XML in an undeclared encoding", {"a.jpg", "a.xml=" XML("<folder>\xB9\xFB</folder>")}, .message = "save it as UTF-8"},

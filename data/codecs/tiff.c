@@ -91,7 +91,7 @@ static uint8_t level_at(Tiff *tiff, const uint8_t *row, size_t index) {
         return row[index];
     double value = sample_at(tiff, row, index);
     tiff->out_of_range += value > 1 || value < 0;
-    return value >= 1 ? 255 : value > 0 ? (uint8_t)(value * 255 + 0.5) : 0;
+    return value >= 1 ? 255 : value > 0 ? (uint8_t)lrint(value * 255) : 0;
 }
 
 // Black ink comes last, and darkens what the other three have left.
