@@ -130,6 +130,7 @@ static void errors_name_the_file_among_bases(void **state) {
         {"[net]\nbase=bad.cfg\n", "bad.cfg:7: "},
         {"[net]\nbase=good.cfg\n[conv]\nname=stem\nsise=3\n", "top.cfg:5: "},
         {"[net]\nbase=good.cfg\n[conv]\nname=stme\nsize=3\n", "top.cfg:3: "},
+        {"[net]\nbase=good.cfg\n[wdiths]\n", "top.cfg:3: "},
         {"[net]\nbase=absent.cfg\n", "top.cfg:2: its base"},
         {"[net]\nbase=top.cfg\n", "name each other"},
     };

@@ -90,6 +90,7 @@ static void what_we_lack_is_refused_by_name(void **state) {
         {NET UNIT HEAD YOLO "num=2\n", "num=2 needs as many width,height pairs"},
         {NET UNIT HEAD YOLO HEAD YOLO, "it reads layer 2, which is a [yolo]"},
         {NET UNIT "[maxpool]\n" YOLO, "a [yolo] must follow a [convolutional]"},
+        {NET UNIT "[dropout]\n" HEAD, "has no [yolo] section"},
         {NET UNIT HEAD, "has no [yolo] section"},
         {"[net]\nwidth=17\nheight=16\n" UNIT HEAD YOLO, "no whole stride"},
         {"[net]\nsize=16\n" UNIT HEAD YOLO, "needs width= and height="},

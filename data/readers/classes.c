@@ -124,7 +124,7 @@ static void invent_list(Reading *reading) {
     Index seen = {0};
     const Entry *numbered = NULL;
     int highest = -1;
-    for (const Entry *entry = reading->entries; entry < reading->entries + reading->entry_count; entry++)
+    for (const Entry *entry = reading->entries; entry && entry < reading->entries + reading->entry_count; entry++)
         for (int i = 0; i < entry->mark_count; i++) {
             const Mark *mark = &entry->marks[i];
             if (!mark->name && mark->label.class_index > highest) {
@@ -190,7 +190,7 @@ void classes_settle(Reading *reading, Dataset *dataset) {
                         name, i);
         }
     }
-    for (const Entry *entry = reading->entries; entry < reading->entries + reading->entry_count; entry++)
+    for (const Entry *entry = reading->entries; entry && entry < reading->entries + reading->entry_count; entry++)
         for (int i = 0; i < entry->mark_count; i++) {
             Mark *mark = &entry->marks[i];
             mark->label.class_index = mark->name ? class_of_name(reading, &index, dataset, entry, mark)

@@ -185,12 +185,14 @@ static const struct {
              {"yolo", build_yolo}};
 
 static bool check_keys_read(const Section *section, Error *error) {
-    for (const Entry *entry = section->entries; entry != section->entries + section->entry_count; entry++)
+    for (int i = 0; i < section->entry_count; i++) {
+        const Entry *entry = &section->entries[i];
         if (!entry->read)
             return FAIL_AT(entry, error,
                            "Espalier lacks the key '%.60s' of darknet's [%s]; the nearest that it has is '%s'",
                            entry->key, section->kind,
                            text_nearest(entry->key, (const char *const *)section->asked, section->asked_count));
+    }
     return true;
 }
 

@@ -261,10 +261,12 @@ static bool merge(Cfg *base, const Cfg *changes, Error *error) {
         Section *section = target_of(base, &count, change, error);
         if (!section)
             return false;
-        for (const Entry *entry = change->entries; entry != change->entries + change->entry_count; entry++)
+        for (int j = 0; j < change->entry_count; j++) {
+            const Entry *entry = &change->entries[j];
             if ((i > 0 || strcasecmp(entry->key, "base") != 0) && strcasecmp(entry->key, "after") != 0 &&
                 strcasecmp(entry->key, "replace") != 0)
                 set_entry(section, entry->key, entry->value, entry->file, entry->line);
+        }
     }
     return true;
 }
