@@ -3,6 +3,8 @@
 # make test       runs the tests                                          the missing packages,
 # make sanitize   runs them under ASan and UBSan, in build-sanitize/      and say so first)
 # make test-arm   builds for aarch64, in build-arm/, and runs the kernel tests under qemu
+# make test-threads   runs the tests of the loader's threads under TSan
+# make fuzz       runs each parser under libFuzzer for FUZZ_SECONDS; fuzz-short is the seeded run of CI
 # make lint       checks format and style; FILES="..." limits it
 # make install    installs in PREFIX (/usr/local), under DESTDIR if that is set; make uninstall undoes it
 # make deb        builds a Debian package
@@ -21,8 +23,9 @@ endif
 
 # Packages come first, while this file is being read, because pkg-config is asked about them below.
 GOALS := $(or $(MAKECMDGOALS),all)
-PACKAGE_ACTION := $(if $(DRY_RUN),check,$(if $(filter demo test sanitize test-arm,$(GOALS)),install,check))
-PACKAGE_GROUPS := build $(if $(filter 1x86_64,$(DNNL)$(shell uname -m)),dnnl) $(if $(filter test sanitize,$(GOALS)),test) \
+PACKAGE_ACTION := $(if $(DRY_RUN),check,$(if $(filter demo test sanitize test-arm test-threads fuzz fuzz-short,$(GOALS)),install,check))
+PACKAGE_GROUPS := build $(if $(filter 1x86_64,$(DNNL)$(shell uname -m)),dnnl) $(if $(filter test sanitize test-threads,$(GOALS)),test) \
+	$(if $(filter fuzz fuzz-short,$(GOALS)),fuzz) \
 	$(if $(filter demo test sanitize bundle,$(GOALS)),fonts) $(if $(filter test-arm,$(GOALS)),arm) $(filter deb,$(GOALS))
 ifneq ($(filter-out clean uninstall,$(GOALS)),)
 $(shell CC='$(firstword $(CC))' scripts/packages.sh $(PACKAGE_ACTION) $(PACKAGE_GROUPS) >&2)
@@ -124,6 +127,7 @@ sanitize:
 	@$(MAKE) test BUILD=$(BUILD)-sanitize \
 		CFLAGS='-O1 -g1 -funsigned-char -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all'
 
+include tests/fuzz/fuzz.mk
 include packaging/install.mk
 
 ifneq ($(filter lint,$(GOALS)),)

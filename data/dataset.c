@@ -186,13 +186,7 @@ Dataset *dataset_inspect(const char *path, const DatasetOptions *options, Proble
     else
         read_contents(&reading, path, options ? *options : (DatasetOptions){0}, dataset);
     problems_sort(problems);
-    for (int i = 0; i < reading.entry_count; i++)
-        entry_free(&reading.entries[i]);
-    free(reading.entries);
-    table_free(&reading.images);
-    names_free(&reading.classes);
-    free(reading.class_source);
-    free(reading.current);
+    reading_free(&reading);
     return dataset;
 }
 

@@ -8,8 +8,8 @@
 #include <omp.h>
 #include <string.h>
 
-// Without FMA, so that both versions give the same bytes.
-#ifdef __x86_64__
+// Without FMA, so that both versions give the same bytes. The choice between them runs before TSan is ready for it.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
 #else
 #define ALSO_FOR_AVX2

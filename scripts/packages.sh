@@ -48,6 +48,10 @@ check man-db                  package man-db
 arm   gcc-aarch64-linux-gnu   program aarch64-linux-gnu-gcc
 arm   libc6-dev-arm64-cross   package libc6-dev-arm64-cross
 arm   qemu-user               program qemu-aarch64
+fuzz  clang                   program clang
+fuzz  libclang-rt-dev         package libclang-rt-dev
+fuzz  libomp-dev              package libomp-dev
+fuzz  llvm                    program llvm-symbolizer
 lint  clang-format            program clang-format
 lint  clang-tidy              program clang-tidy
 lint  libomp-dev              package libomp-dev

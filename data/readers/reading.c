@@ -103,3 +103,13 @@ Box box_around_turned(Box box, double radians) {
     return box_of_centre(box.left + width / 2, box.top + height / 2, width * along + height * across,
                          width * across + height * along);
 }
+
+void reading_free(Reading *reading) {
+    for (int i = 0; i < reading->entry_count; i++)
+        entry_free(&reading->entries[i]);
+    free(reading->entries);
+    table_free(&reading->images);
+    names_free(&reading->classes);
+    free(reading->class_source);
+    free(reading->current);
+}

@@ -53,6 +53,8 @@ typedef struct {
     char *class_source; // the file that lists them; NULL if none does
 } Reading;
 
+void reading_free(Reading *reading); // but not its problems
+
 // The image's entry, which is added if it is new. The pointer lasts until the next call.
 Entry *reading_entry(Reading *reading, const char *image);
 
