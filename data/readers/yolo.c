@@ -131,7 +131,7 @@ static bool parse_line(char *line, Entry *entry, Label *label, Error *error) {
 void yolo_check_polygons(Reading *reading) {
     const Entry *first = NULL;
     long polygons = 0, pose_like = 0;
-    for (const Entry *entry = reading->entries; entry < reading->entries + reading->entry_count; entry++) {
+    for (const Entry *entry = reading->entries; entry && entry < reading->entries + reading->entry_count; entry++) {
         first = first || !entry->polygons ? first : entry;
         if (entry->polygons && (entry->polygon_size < 0 || entry->polygon_size != first->polygon_size))
             return;

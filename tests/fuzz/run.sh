@@ -10,7 +10,7 @@ mkdir -p "$FUZZ_CORPUS"
 
 case $name in
 cfg) parsers=(nn/graph/cfg*.c nn/blocks/*.c) ;;
-labels) parsers=(data/readers/{yolo,voc,coco,json_stream,classes}.c) ;;
+labels) parsers=(data/readers/{yolo,voc,coco,cvat,createml,json_stream,classes}.c) ;;
 pickle) parsers=(nn/formats/{pickle,torch_file,yolov5_*}.c) ;;
 safetensors) parsers=(nn/formats/{safetensors,model_file}.c) ;;
 darknet) parsers=(nn/blocks/darknet*.c) ;;
