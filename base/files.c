@@ -1,5 +1,6 @@
 #include "base/files.h"
 
+#include "base/durable.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -63,19 +64,63 @@ char *file_read_text(const char *path, size_t limit, Error *error) {
     return text;
 }
 
-bool file_write(const char *path, const void *bytes, size_t size, Error *error) {
-    char *temporary = text_format("%s.partial", path);
-    FILE *file = fopen(temporary, "wbe");
-    bool ok = file && fwrite(bytes, 1, size, file) == size && fflush(file) == 0 && fsync(fileno(file)) == 0;
-    int cause = errno;
-    if (file && (fclose(file) != 0 || (ok && rename(temporary, path) != 0)) && ok) {
-        ok = false;
-        cause = errno;
+#define UNWRITTEN ": cannot be written: "
+#define UNREMOVED ": cannot be removed: "
+#define UNCREATED ": cannot create the folder: "
+
+bool error_is_of_writing(const Error *error) {
+    return strstr(error->message, UNWRITTEN) || strstr(error->message, UNREMOVED) || strstr(error->message, UNCREATED);
+}
+
+// These two return 0, or the number of the error.
+static int write_all(int file, const char *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(file, bytes + done, size - done);
+        if (count < 0 && errno != EINTR)
+            return errno;
+        done += (size_t)GREATER(count, 0);
     }
-    if (!ok)
+    return 0;
+}
+
+static int put(const char *path, bool append, const void *bytes, size_t size) {
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (append ? O_APPEND : O_TRUNC), 0666);
+    if (file < 0)
+        return errno;
+    int cause = write_all(file, bytes, size);
+    if (!cause && !append && fsync(file) != 0)
+        cause = errno;
+    return close(file) != 0 && !cause ? errno : cause;
+}
+
+bool file_write(const char *path, const void *bytes, size_t size, Error *error) {
+    char *temporary = text_format("%s" PARTIAL_SUFFIX, path);
+    int cause = put(temporary, false, bytes, size);
+    if (!cause && rename(temporary, path) != 0)
+        cause = errno;
+    if (cause)
         unlink(temporary);
     free(temporary);
-    return ok || FAIL(error, "%s: cannot be written: %s", path, strerror(cause));
+    return !cause || FAIL(error, "%s" UNWRITTEN "%s", path, strerror(cause));
+}
+
+bool file_append(const char *path, const char *text, Error *error) {
+    int cause = put(path, true, text, strlen(text));
+    return !cause || FAIL(error, "%s" UNWRITTEN "%s", path, strerror(cause));
+}
+
+bool file_sync(const char *path, Error *error) {
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    // Some file systems cannot sync a folder.
+    bool ok =
+        (file >= 0 && (fsync(file) == 0 || errno == EINVAL)) || FAIL(error, "%s" UNWRITTEN "%s", path, strerror(errno));
+    if (file >= 0)
+        close(file);
+    return ok;
+}
+
+bool file_remove(const char *path, Error *error) {
+    return !file_exists(path) || unlink(path) == 0 || FAIL(error, "%s" UNREMOVED "%s", path, strerror(errno));
 }
 
 FileIdentity file_identity(const char *path) {
@@ -119,7 +164,7 @@ bool folder_create(const char *path, Error *error) {
     if (!ok || mkdir(path, 0777) == 0)
         return ok;
     int cause = errno;
-    return folder_exists(path) || FAIL(error, "%s: cannot create the folder: %s", path, strerror(cause));
+    return folder_exists(path) || FAIL(error, "%s" UNCREATED "%s", path, strerror(cause));
 }
 
 bool folder_check_empty(const char *folder, Error *error) {

@@ -109,7 +109,7 @@ static bool run(Parser *parser, Error *error) {
     else if (ok)
         print_tables(&study);
     study_free(&study);
-    training_close(&training);
+    training_close(&training, ok ? NULL : error);
     return ok;
 }
 

@@ -11,7 +11,7 @@ static bool run(Parser *parser, Error *error) {
         Recipe recipe = recipe_continued(&training.run.recipe, training.run.recipe.finetune_rate);
         ok = training_run(&training, &recipe, "finetune", error);
     }
-    training_close(&training);
+    training_close(&training, ok ? NULL : error);
     return ok;
 }
 

@@ -1,3 +1,4 @@
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -51,6 +52,7 @@ static int run(const Command *command, int count, char **words) {
     if (ok)
         return EXIT_SUCCESS;
     log_note("error: %s", error.message);
+    interrupt_deliver();
     if (parser.misused)
         log_note("See 'espalier %s --help'.", command->name);
     return parser.misused ? EXIT_USAGE : EXIT_FAILURE;

@@ -32,7 +32,7 @@ static bool run(Parser *parser, Error *error) {
     else if (ok)
         print_table(&slimming);
     slimming_free(&slimming);
-    training_close(&training);
+    training_close(&training, ok ? NULL : error);
     return ok;
 }
 

@@ -7,7 +7,7 @@ static bool run(Parser *parser, Error *error) {
     Training training = {.request = {.recipe = recipe_defaults(), .epoch_share = 0.5, .outputs = outputs}};
     bool ok =
         training_open(&training, parser, true, error) && training_run(&training, &training.run.recipe, "train", error);
-    training_close(&training);
+    training_close(&training, ok ? NULL : error);
     return ok;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/training.h"
 
+#include "base/durable.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -11,6 +12,7 @@
 
 #include <limits.h>
 #include <omp.h>
+#include <signal.h>
 
 enum { UNSET = -1 };
 
@@ -113,7 +115,7 @@ static void take_study(RunRequest *request, const Parser *parser) {
     if (!request->folder || request->overwrite)
         return;
     char *record = path_join(request->folder, request->outputs[0]);
-    request->resume = file_exists(record);
+    request->resume = file_exists(record) || run_is_starting(request->folder);
     free(record);
 }
 
@@ -150,10 +152,10 @@ bool training_prepare(Training *training, Parser *parser, bool from_cfg, Error *
         take_study(request, parser);
     else
         *(from_cfg ? &request->cfg : &request->weights) = parser->arguments[0];
-    if (!check_usage(parser, request, error) ||
-        (request->resume && !run_read_recipe(request, &request->recipe, error)) ||
+    if (!check_usage(parser, request, error) || (request->resume && !run_recall(request, error)) ||
         !apply_choices(parser, &choices, &request->recipe, error) || !compute_open(&training->compute, error))
         return false;
+    signal(SIGXFSZ, SIG_IGN); // a limit on file size is then reported like a full disk
     training->run.workshop = (Workshop){.device = training->compute.device,
                                         .precision = training->compute.precision,
                                         .threads = omp_get_max_threads(),
@@ -166,7 +168,24 @@ bool training_open(Training *training, Parser *parser, bool from_cfg, Error *err
     return training_prepare(training, parser, from_cfg, error) && run_open(&training->run, &training->request, error);
 }
 
-void training_close(Training *training) {
+static void advise(const Training *training, Error *error) {
+    const RunRequest *request = &training->request;
+    char *checkpoint = path_join(request->folder, request->outputs[0]);
+    bool starting = run_is_starting(request->folder);
+    Error cause = *error;
+    if (request->overwrite && !training->run.is_taken)
+        error_set(error, "%s; nothing was replaced; make room or allow writing there, then repeat the command",
+                  cause.message);
+    else
+        error_set(error, "%s; %s; make room or allow writing there, then repeat the command with --resume",
+                  cause.message,
+                  file_exists(checkpoint) && !starting ? "the last good checkpoint is kept" : "no training was lost");
+    free(checkpoint);
+}
+
+void training_close(Training *training, Error *failure) {
+    if (failure && training->run.folder && error_is_of_writing(failure))
+        advise(training, failure);
     run_close(&training->run);
     compute_close(&training->compute);
 }

@@ -38,7 +38,6 @@ static void the_command_repeats_itself_and_guards_its_folder(void **state) {
 
     expect(TRAIN("one", "--resume"), 0, "had finished");
     expect(TRAIN("one", "--resume", "--batch", "4"), 1, "another batch");
-    expect(TRAIN("none", "--resume"), 1, "nothing to resume");
     expect(TRAIN("toy/run", "--epochs", "1"), 1, "data set");
     expect(TRAIN("none", "--freeze", "stme"), 1, "did you mean stem?");
     expect(TRAIN("none", "--weights", "absent.pt"), 1, "absent.pt");

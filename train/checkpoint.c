@@ -3,8 +3,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <glib.h>
 #include <string.h>
 #include <zlib.h>
+
+#define PARTWAY "partway"
 
 // Those that the run has, in this order. The penalty records which channels `auto` has chosen.
 static int list_stores(const Recipe *recipe, Store *stores) {
@@ -41,16 +44,60 @@ unsigned checkpoint_signature(const Recipe *recipe, const Subset *training, cons
     return signature;
 }
 
+// Automatic sparsity reads the vectors as they were when the epoch began, and sums scores over its batches.
+static void print_partway(GString *text, Partway partway, const Totals *totals, const Recipe *recipe) {
+    const Sparsity *sparsity = partway.sparsity;
+    g_string_append_printf(text, PARTWAY " %d %d %.17g %.17g %.17g", partway.batches, totals->batches,
+                           totals->losses[0], totals->losses[1], totals->losses[2]);
+    if (recipe->sparsity != SPARSITY_AUTO)
+        return;
+    g_string_append_printf(text, " %d", sparsity->scored_batches);
+    const Graph *graph = &sparsity->model->graph;
+    for (const Parameter *vector = graph->parameters; vector != graph->parameters + graph->parameter_count; vector++)
+        for (size_t i = 0; vector->role != ROLE_WEIGHT && i < shape_count(vector->shape); i++)
+            g_string_append_printf(text, " %.9g %.9g", sparsity->model->values[vector->offset + i],
+                                   sparsity->scores[vector->offset + i]);
+}
+
+// Cuts that part off the state, if it has one.
+static void parse_partway(Checkpoint *checkpoint) {
+    char *rest = strstr(checkpoint->extras.state, PARTWAY);
+    if (!rest)
+        return;
+    *rest = 0;
+    checkpoint->batches = (int)strtol(rest + strlen(PARTWAY), &rest, 10);
+    checkpoint->totals.batches = (int)strtol(rest, &rest, 10);
+    for (int term = 0; term < COUNT_OF(checkpoint->totals.losses); term++)
+        checkpoint->totals.losses[term] = strtod(rest, &rest);
+    checkpoint->choosing = rest;
+}
+
+static bool restore_choosing(const char *text, Sparsity *sparsity, Engine *engine, Error *error) {
+    char *rest;
+    sparsity->scored_batches = (int)strtol(text, &rest, 10);
+    const Graph *graph = &sparsity->model->graph;
+    for (const Parameter *vector = graph->parameters; vector != graph->parameters + graph->parameter_count; vector++)
+        for (size_t i = 0; vector->role != ROLE_WEIGHT && i < shape_count(vector->shape); i++) {
+            sparsity->model->values[vector->offset + i] = strtof(rest, &rest);
+            sparsity->scores[vector->offset + i] = strtof(rest, &rest);
+        }
+    return engine_save_vectors(engine, STORE_PENALTY, sparsity->penalty, error);
+}
+
 bool checkpoint_save(const Model *model, Engine *engine, const Recipe *recipe, unsigned signature,
-                     const History *history, const char *path, Error *error) {
+                     const History *history, Partway partway, const char *path, Error *error) {
     Totals totals;
     if (!engine_read_totals(engine, &totals, error))
         return false;
     Store stores[MOST_EXTRA_BUFFERS];
     char *epochs = history_print(history);
-    Extras extras = {.state = text_format("%u %.9g %d %d\n%s", signature, totals.loss_scale, totals.good_steps,
-                                          totals.skipped_steps, epochs),
-                     .buffer_count = list_stores(recipe, stores)};
+    GString *state = g_string_new("");
+    g_string_printf(state, "%u %.9g %d %d\n%s", signature, totals.loss_scale, totals.good_steps, totals.skipped_steps,
+                    epochs);
+    if (partway.batches)
+        print_partway(state, partway, &totals, recipe);
+    Extras extras = {.state = text_copy(state->str), .buffer_count = list_stores(recipe, stores)};
+    g_string_free(state, true);
     free(epochs);
     bool ok = true;
     for (int i = 0; i < extras.buffer_count; i++) {
@@ -67,6 +114,7 @@ bool checkpoint_open(Checkpoint *checkpoint, const char *path, unsigned signatur
     checkpoint->model = checkpoint_read(path, &checkpoint->extras, error);
     if (!checkpoint->model)
         return false;
+    parse_partway(checkpoint);
     char *rest;
     if (strtoul(checkpoint->extras.state, &rest, 10) != signature)
         return FAIL(error,
@@ -89,7 +137,8 @@ void checkpoint_close(Checkpoint *checkpoint) {
     *checkpoint = (Checkpoint){0};
 }
 
-bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, const Recipe *recipe, Error *error) {
+bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, const Recipe *recipe, Sparsity *sparsity,
+                        Error *error) {
     Store stores[MOST_EXTRA_BUFFERS];
     for (int i = 0, count = list_stores(recipe, stores); i < LESSER(checkpoint->extras.buffer_count, count); i++)
         if (!engine_load(engine, stores[i], checkpoint->extras.buffers[i], error))
@@ -102,5 +151,9 @@ bool checkpoint_restore(const Checkpoint *checkpoint, Engine *engine, const Reci
         totals.loss_scale = checkpoint->totals.loss_scale;
     totals.good_steps = checkpoint->totals.good_steps;
     totals.skipped_steps = checkpoint->totals.skipped_steps;
-    return engine_write_totals(engine, &totals, error);
+    totals.batches = checkpoint->totals.batches;
+    memcpy(totals.losses, checkpoint->totals.losses, sizeof totals.losses);
+    return engine_write_totals(engine, &totals, error) &&
+           (!checkpoint->batches || recipe->sparsity != SPARSITY_AUTO ||
+            restore_choosing(checkpoint->choosing, sparsity, engine, error));
 }

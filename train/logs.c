@@ -1,15 +1,14 @@
 #include "train/logs.h"
 
+#include "base/durable.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/readers/sheet.h"
 #include "train/sparsity.h"
 
-#include <errno.h>
 #include <glib.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { MOST_LOG_BYTES = 64 << 20 };
@@ -48,10 +47,9 @@ bool logs_start(const char *folder, int epochs, Error *error) {
 // Takes over the cells.
 static bool add_row(const char *folder, const char *name, int epoch, GString *cells, Error *error) {
     char *path = path_join(folder, name);
-    FILE *file = fopen(path, "ae");
-    if (file)
-        fprintf(file, "%d%s\n", epoch, cells->str);
-    bool ok = (file && fclose(file) == 0) || FAIL(error, "%s: cannot be written: %s", path, strerror(errno));
+    char *row = text_format("%d%s\n", epoch, cells->str);
+    bool ok = file_append(path, row, error);
+    free(row);
     g_string_free(cells, true);
     free(path);
     return ok;
@@ -78,6 +76,14 @@ bool logs_add(const char *folder, const History *history, const Model *model, do
     g_string_append_printf(cells, ",%.1f,%.3f", images_per_second, seconds);
     return add_row(folder, LOG_FILE, history->count, cells, error) &&
            add_row(folder, GAMMA_FILE, history->count, gamma_cells(model), error);
+}
+
+bool logs_sync(const char *folder, Error *error) {
+    char *log_path = path_join(folder, LOG_FILE), *gamma_path = path_join(folder, GAMMA_FILE);
+    bool ok = file_sync(log_path, error) && file_sync(gamma_path, error);
+    free(log_path);
+    free(gamma_path);
+    return ok;
 }
 
 // NaN for an empty cell.

@@ -16,6 +16,7 @@ bool logs_start(const char *folder, int epochs, Error *error);
 // Adds the history's last epoch, which ended with `model`. `seconds` includes validation.
 bool logs_add(const char *folder, const History *history, const Model *model, double images_per_second, double seconds,
               Error *error);
+bool logs_sync(const char *folder, Error *error); // waits until the rows are on the disk
 
 typedef struct {
     int epoch;                     // from 1

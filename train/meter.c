@@ -10,7 +10,7 @@ typedef struct {
 } Duration;
 
 static Duration time_left(const Meter *meter, double epochs_done) {
-    double pace = (clock_seconds() - meter->started) / (epochs_done - meter->first_epoch);
+    double pace = (clock_seconds() - meter->started) / (epochs_done - meter->first_epoch - meter->first_share);
     long seconds = lrint(pace * (meter->epochs - epochs_done));
     Duration left;
     if (seconds < 3600)
@@ -21,13 +21,16 @@ static Duration time_left(const Meter *meter, double epochs_done) {
 }
 
 static double speed(const Meter *meter, int batches) {
-    return (double)batches * meter->batch / (clock_seconds() - meter->epoch_started);
+    return (double)(batches - meter->first_batch) * meter->batch / (clock_seconds() - meter->epoch_started);
 }
 
-void meter_start_epoch(Meter *meter, int epoch) {
+void meter_start_epoch(Meter *meter, int epoch, int done) {
+    meter->first_batch = done;
     meter->epoch_started = clock_seconds();
-    if (epoch == meter->first_epoch)
-        meter->started = meter->epoch_started;
+    if (epoch != meter->first_epoch)
+        return;
+    meter->started = meter->epoch_started;
+    meter->first_share = (double)done / (meter->batches + 1); // validation is still to come
 }
 
 bool meter_due(Meter *meter) {

@@ -15,17 +15,10 @@
 #include "train/stepper.h"
 #include "train/teacher.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <fnmatch.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
-
-static const char *const own_outputs[] = {RECIPE_FILE,  SPLIT_FILE,   ANCHORS_FILE, LATENCY_FILE,
-                                          READING_FILE, SKIPPED_FILE, NULL};
 
 static int least_epochs(const RunRequest *request) {
     return request->least_epochs + (request->prunes ? request->recipe.rounds - 1 : 0);
@@ -35,55 +28,6 @@ int run_epochs_for(const RunRequest *request, int images, double share) {
     double epochs = fmin(fmax(1720 / sqrt(images), 60), 300);
     double suited = 4 * rint(epochs / 4) * (request->weights ? 1 : 2);
     return GREATER((int)lrint(share * request->recipe.length * suited), GREATER(least_epochs(request), 1));
-}
-
-// Refuses a file that exists, or with `clear` removes it.
-static bool claim_file(const char *folder, const char *name, bool clear, Error *error) {
-    char *path = path_join(folder, name);
-    bool ok = true;
-    if (file_exists(path) && !clear)
-        ok = FAIL(error, "%s: already exists; choose another --out, or add --resume or --overwrite", path);
-    else if (file_exists(path) && unlink(path) != 0)
-        ok = FAIL(error, "%s: cannot be removed: %s", path, strerror(errno));
-    free(path);
-    return ok;
-}
-
-// The models of single epochs, which lie beside a checkpoint.
-static bool claim_epochs(const char *run_folder, const char *checkpoint, bool clear, Error *error) {
-    char *path = path_join(run_folder, checkpoint), *folder = path_folder(path);
-    DIR *listing = opendir(folder);
-    bool ok = true;
-    for (const struct dirent *entry; ok && listing && (entry = readdir(listing));)
-        ok =
-            fnmatch(EPOCH_FILE_PATTERN, entry->d_name, FNM_EXTMATCH) || claim_file(folder, entry->d_name, clear, error);
-    if (listing)
-        closedir(listing);
-    free(folder);
-    free(path);
-    return ok;
-}
-
-static bool claim_files(const char *folder, const char *const *names, bool clear, Error *error) {
-    for (; *names; names++)
-        if (!claim_file(folder, *names, clear, error) ||
-            (text_ends_with(*names, LAST_FILE) && !claim_epochs(folder, *names, clear, error)))
-            return false;
-    return true;
-}
-
-bool run_claim(const RunRequest *request, bool clear, Error *error) {
-    return claim_files(request->folder, request->outputs, clear, error) &&
-           claim_files(request->folder, own_outputs, clear, error);
-}
-
-bool run_read_recipe(const RunRequest *request, Recipe *recipe, Error *error) {
-    char *checkpoint = path_join(request->folder, request->outputs[0]), *path = path_join(request->folder, RECIPE_FILE);
-    bool ok = file_exists(checkpoint) ? recipe_read_printed(recipe, path, error)
-                                      : FAIL(error, "%s: is missing, so there is nothing to resume", checkpoint);
-    free(checkpoint);
-    free(path);
-    return ok;
 }
 
 static int count_labels(const Subset *subset) {
@@ -293,6 +237,13 @@ static bool settle_recipe(Run *run, const RunRequest *request, Error *error) {
                 request->folder, key);
 }
 
+// A timing would make runs with one table differ, and no cut is timed for a table of another device's name.
+static void trust_table(Latencies *latencies) {
+    char *name = text_format("%s (as tabulated)", latencies->device);
+    snprintf(latencies->device, sizeof latencies->device, "%.*s", (int)sizeof latencies->device - 1, name);
+    free(name);
+}
+
 // A resumed run reads its own table, so that it decides as it would have.
 static bool settle_goal(Run *run, const RunRequest *request, Error *error) {
     const Recipe *recipe = &run->recipe;
@@ -305,6 +256,9 @@ static bool settle_goal(Run *run, const RunRequest *request, Error *error) {
     bool ok = (!table || dataset_check_output(run->dataset, table, error) || file_exists(table)) &&
               prune_settle_goal(&workshop->goal, workshop->device, workshop->precision, run->model, table,
                                 &run->latencies, error);
+    if (ok && request->latency && !request->resume &&
+        latencies_are_of(&run->latencies, workshop->device, workshop->precision))
+        trust_table(&run->latencies);
     free(own);
     return ok;
 }
@@ -319,24 +273,6 @@ static bool check_recipe(Run *run, const RunRequest *request, Error *error) {
     return (recipe->sparsity != SPARSITY_AUTO && !request->prunes) || settle_goal(run, request, error);
 }
 
-bool run_lock(Run *run, Error *error) {
-    if (!folder_create(run->folder, error))
-        return false;
-    run->lock = open(run->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (run->lock < 0)
-        return FAIL(error, "%s: %s", run->folder, strerror(errno));
-    // A file system without locks is no reason to stop.
-    return flock(run->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
-           FAIL(error, "%s: another run is writing to this folder", run->folder);
-}
-
-bool run_write_text(const Run *run, const char *name, const char *text, Error *error) {
-    char *path = path_join(run->folder, name);
-    bool ok = file_write(path, text, strlen(text), error);
-    free(path);
-    return ok;
-}
-
 static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     const Recipe *recipe = &run->recipe;
     Subset training = subset_stretch(&run->workshop.training, run->model->stretch_width, run->model->stretch_height);
@@ -347,8 +283,8 @@ static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     AnchorPolicy policy = run->teacher && recipe->anchors == ANCHORS_AUTO ? ANCHORS_KEEP : recipe->anchors;
     bool ok = anchors_choose(policy, &training, recipe->size, recipe->anchor_ratio, (uint64_t)recipe->seed,
                              heads->anchors, count, error) &&
-              (!run->teacher || teacher_check(run->teacher, run->model, error)) && run_lock(run, error) &&
-              run_claim(request, request->overwrite, error) && run_write_text(run, RECIPE_FILE, text, error) &&
+              (!run->teacher || teacher_check(run->teacher, run->model, error)) &&
+              run_clear(run, request, text, error) && run_write_text(run, RECIPE_FILE, text, error) &&
               run_data_record(run, error) &&
               (!run->model->split || run_write_text(run, SPLIT_FILE, run->model->split, error)) &&
               (!run->latencies.count || latencies_write(&run->latencies, table, error)) &&
@@ -360,31 +296,17 @@ static bool start_folder(Run *run, const RunRequest *request, Error *error) {
     return ok;
 }
 
-// The old run goes before the new one has a result, so a failure would leave neither.
-static bool check_spared(const RunRequest *request, const char *model, Error *error) {
-    char *real = model && !request->resume ? realpath(model, NULL) : NULL;
-    bool doomed = false;
-    for (const char *const *name = request->outputs; real && *name; name++) {
-        char *path = path_join(request->folder, *name), *output = realpath(path, NULL);
-        doomed |= output && strcmp(output, real) == 0;
-        free(output);
-        free(path);
-    }
-    free(real);
-    return !doomed || FAIL(error, "%s: is both an input and an output of this run; choose another --out", model);
-}
-
 bool run_check(Run *run, const RunRequest *request, Error *error) {
     run->folder = request->folder;
     if (file_exists(request->folder))
         return FAIL(error, "%s: is a file; --out takes a folder", request->folder);
-    return check_spared(request, request->weights, error) && check_spared(request, request->teacher, error) &&
-           (request->resume || request->overwrite || run_claim(request, false, error)) &&
-           open_inputs(run, request, error) && settle_recipe(run, request, error) && check_recipe(run, request, error);
+    return run_check_folder(request, error) && open_inputs(run, request, error) && settle_recipe(run, request, error) &&
+           check_recipe(run, request, error);
 }
 
 bool run_open(Run *run, const RunRequest *request, Error *error) {
-    return run_check(run, request, error) &&
+    run->folder = request->folder;
+    return (!folder_exists(run->folder) || run_lock(run, error)) && run_check(run, request, error) &&
            (request->resume ? run_lock(run, error) : start_folder(run, request, error));
 }
 
@@ -396,6 +318,7 @@ void run_close(Run *run) {
     if (run->teacher)
         model_free(run->teacher);
     latencies_free(&run->latencies);
+    free(run->workshop.starting_path);
     free(run->workshop.training.indices);
     free(run->workshop.validation.indices);
     if (run->dataset && !run->shares_dataset)

@@ -1,6 +1,8 @@
 #include "train/trainer.h"
 
+#include "base/durable.h"
 #include "base/files.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -33,6 +35,8 @@ typedef struct {
     Model *model; // holds the average, as of the last epoch
     Model *best;  // while it waits to be saved
     History history;
+    int batches_done; // of the epoch after the history, when interrupted or resumed in it
+    float lambda;     // of that epoch
     double next_save;
 
     int *class_map;
@@ -132,13 +136,16 @@ static bool save_best(Trainer *trainer, Error *error) {
     return true;
 }
 
-// The best model goes first, so that a checkpoint never speaks of one that is not there.
+// The logs and the best model reach the disk first, so that a checkpoint never speaks of what is not there.
 static bool save(Trainer *trainer, Error *error) {
     double started = clock_seconds();
     if (!save_best(trainer, error))
         return false;
-    bool ok = checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe, trainer->signature,
-                              &trainer->history, trainer->last_path, error);
+    Partway partway = {trainer->batches_done, &trainer->sparsity};
+    bool ok = (!trainer->history.count || logs_sync(trainer->folder, error)) && file_sync(trainer->folder, error) &&
+              checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe, trainer->signature,
+                              &trainer->history, partway, trainer->last_path, error) &&
+              file_sync(trainer->folder, error);
     trainer->next_save = started + trainer->workshop->save_spacing * (clock_seconds() - started);
     return ok;
 }
@@ -189,19 +196,33 @@ static bool restart_losses(Trainer *trainer, Error *error) {
     return engine_write_totals(trainer->stepper.engine, &trainer->totals, error);
 }
 
-static bool run_steps(Trainer *trainer, float lambda, Epoch *record, Error *error) {
+// Always fails, so that the whole job ends.
+static bool stop(Trainer *trainer, Error *error) {
+    int epoch = trainer->history.count, done = trainer->batches_done;
+    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error) || !save(trainer, error))
+        return false;
+    return FAIL(error, "interrupted; %s is saved at step %d of epoch %d; repeat the command with --resume to go on",
+                trainer->last_path, done ? done : trainer->schedule.batches, done ? epoch + 1 : epoch);
+}
+
+static bool run_steps(Trainer *trainer, Epoch *record, Error *error) {
     int epoch = trainer->history.count, skipped = trainer->totals.skipped_steps;
     Augmentation augmentation = schedule_augmentation(trainer->recipe, epoch);
     const double *losses = trainer->totals.losses;
     for (int index = 0; index < trainer->schedule.batches; index++) {
         StepSettings step = schedule_next(&trainer->schedule);
-        step.sparsity = lambda;
+        step.sparsity = trainer->lambda;
         record->measures[MEASURE_RATE] = step.rates[GROUP_WEIGHTS];
+        if (index < trainer->batches_done)
+            continue;
         Batch batch;
         if (!loader_batch(trainer->loader, &augmentation, epoch, index, &batch, error) ||
             !stepper_run(&trainer->stepper, &batch, step, error) ||
             !sparsity_after_batch(&trainer->sparsity, trainer->stepper.engine, error))
             return false;
+        trainer->batches_done = index + 1;
+        if (step.apply && interrupt_pending())
+            return read_totals(trainer, error) && stop(trainer, error);
         if (!meter_due(&trainer->meter))
             continue;
         if (!read_totals(trainer, error))
@@ -252,20 +273,25 @@ static bool keep_epoch(const Trainer *trainer, Error *error) {
     return ok;
 }
 
+static bool prepare_sparsity(Trainer *trainer, Error *error) {
+    return trainer->recipe->sparsity == 0 || sparsity_before_epoch(&trainer->sparsity, trainer->stepper.engine,
+                                                                   trainer->schedule, &trainer->lambda, error);
+}
+
 static bool run_epoch(Trainer *trainer, Error *error) {
     Engine *engine = trainer->stepper.engine;
     Meter *meter = &trainer->meter;
-    float sparsity = trainer->recipe->sparsity, lambda = 0;
+    float sparsity = trainer->recipe->sparsity;
     Epoch record;
     for (int i = 0; i < MEASURE_COUNT; i++)
         record.measures[i] = NAN;
-    meter_start_epoch(meter, trainer->history.count);
-    if ((sparsity != 0 && !sparsity_before_epoch(&trainer->sparsity, engine, trainer->schedule, &lambda, error)) ||
-        !run_steps(trainer, lambda, &record, error) ||
+    meter_start_epoch(meter, trainer->history.count, trainer->batches_done);
+    if ((!trainer->batches_done && !prepare_sparsity(trainer, error)) || !run_steps(trainer, &record, error) ||
         (sparsity == SPARSITY_AUTO && !sparsity_after_epoch(&trainer->sparsity, engine, error)) ||
         !validate(trainer, &record, error))
         return false;
     APPEND(trainer->history.epochs, trainer->history.count, record);
+    trainer->batches_done = 0;
     bool best = best_epoch(trainer) == trainer->history.count - 1;
     if (best) {
         if (trainer->best)
@@ -295,13 +321,14 @@ static bool resume(Trainer *trainer, Error *error) {
         trainer->model = model_copy(checkpoint.model);
         trainer->history = checkpoint.history;
         checkpoint.history = (History){0};
+        trainer->batches_done = checkpoint.batches;
         trainer->forgiven_skips = checkpoint.totals.skipped_steps;
-        log_note("%s: %s after epoch %d", trainer->meter.stage, finished(trainer) ? "had finished" : "resuming",
-                 trainer->history.count);
+        log_note("%s: %s after epoch %d%s", trainer->meter.stage, finished(trainer) ? "had finished" : "resuming",
+                 trainer->history.count, checkpoint.batches ? " and part of the next" : "");
     }
     if (ok && !finished(trainer))
-        ok = open_tools(trainer, error) &&
-             checkpoint_restore(&checkpoint, trainer->stepper.engine, trainer->recipe, error) &&
+        ok = open_tools(trainer, error) && (!checkpoint.batches || prepare_sparsity(trainer, error)) &&
+             checkpoint_restore(&checkpoint, trainer->stepper.engine, trainer->recipe, &trainer->sparsity, error) &&
              (file_exists(trainer->picture_path) || draw_first_batches(trainer, error));
     checkpoint_close(&checkpoint);
     return ok;
@@ -310,9 +337,13 @@ static bool resume(Trainer *trainer, Error *error) {
 static bool run_epochs(Trainer *trainer, Error *error) {
     if (!logs_start(trainer->folder, trainer->history.count, error) || !read_totals(trainer, error))
         return false;
-    while (!finished(trainer))
-        if (!run_epoch(trainer, error))
-            return false;
+    bool ok = true;
+    interrupt_defer();
+    while (ok && !finished(trainer))
+        ok = run_epoch(trainer, error) && (!interrupt_pending() || stop(trainer, error));
+    interrupt_allow();
+    if (!ok || (interrupt_pending() && !stop(trainer, error)))
+        return false;
     if (trainer->history.count < trainer->recipe->epochs)
         log_note("stopped early: no epoch has beaten epoch %d in the %d since", best_epoch(trainer) + 1,
                  trainer->history.count - 1 - best_epoch(trainer));
@@ -348,6 +379,7 @@ bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, c
                        .meter = {.stage = stage, .epochs = recipe->epochs, .batch = recipe->batch}};
     bool ok = folder_create(folder, error) &&
               (file_exists(trainer.last_path) ? resume(&trainer, error) : begin(&trainer, start, error)) &&
+              (!workshop->starting_path || file_remove(workshop->starting_path, error)) &&
               (finished(&trainer) || run_epochs(&trainer, error));
     *trained = (Trained){ok ? model_read(trainer.best_path, error) : NULL, best_epoch(&trainer), trainer.history};
     close_trainer(&trainer);

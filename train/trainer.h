@@ -21,6 +21,7 @@ typedef struct {
     size_t cache_bytes; // of decoded images
     // Short epochs are not all saved: checkpoints lie this many times their own duration apart. 0 saves every epoch.
     int save_spacing;
+    char *starting_path; // a file to remove once there is a checkpoint, or NULL
     Subset training, validation;
     const Model *teacher; // to distil from, or NULL; borrowed
     Goal goal;            // that sparsity steers towards
@@ -36,6 +37,7 @@ typedef struct {
 
 // The recipe's `epochs` and `size` are not 0, and `stage` names the work in progress lines. If the folder has a
 // checkpoint, training goes on from there instead of from `start`, or returns at once if it had finished.
+// Ctrl-C or SIGTERM makes it save and fail.
 bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, const char *stage, const char *folder,
            Trained *trained, Error *error);
 void trained_free(Trained *trained); // safe on a zeroed one

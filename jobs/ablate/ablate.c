@@ -62,6 +62,7 @@ static RunRequest request_of(const Study *study, const Row *row, int index, bool
 static Run run_of(const Study *study) {
     Run run = {.workshop = study->base->workshop};
     run.workshop.training = run.workshop.validation = (Subset){0};
+    run.workshop.starting_path = NULL;
     return run;
 }
 

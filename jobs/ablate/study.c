@@ -1,4 +1,5 @@
 // The study's folder, and the record that keeps runs of different settings from standing in one table.
+#include "base/durable.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -9,12 +10,10 @@
 #include "train/run_data.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fnmatch.h>
 #include <glib.h>
 #include <jansson.h>
 #include <string.h>
-#include <unistd.h>
 
 #define AFRESH "choose another --out, or start again with --overwrite"
 
@@ -112,10 +111,11 @@ bool study_open(Study *study, Error *error) {
     study->base->folder = request->folder;
     if (file_exists(request->folder))
         return FAIL(error, "%s: is a file; --out takes a folder", request->folder);
-    if (!request->resume && !request->overwrite && !run_claim(request, false, error)) {
+    if (!request->resume && !request->overwrite && !run_check_folder(request, error)) {
         error_set(error, "%s: holds files of something other than a study; choose another --out", request->folder);
         return false;
     }
+    request->overwrite |= !request->resume && run_is_starting(request->folder);
     Model *weights = request->weights ? model_read(request->weights, error) : NULL;
     bool ok = (weights || !request->weights) && open_data(study, weights, error);
     if (ok && request->resume && request->width == 0)
@@ -177,8 +177,8 @@ static bool clear_row(const Study *study, const Row *row, Error *error) {
         char *path = path_join(folder, entry->d_name);
         if (fnmatch("seed+([0-9])", entry->d_name, FNM_EXTMATCH) == 0)
             ok = run_claim(&(RunRequest){.folder = path, .outputs = row_outputs(row)}, true, error);
-        else if (fnmatch("seed+([0-9]).safetensors", entry->d_name, FNM_EXTMATCH) == 0 && unlink(path) != 0)
-            ok = FAIL(error, "%s: cannot be removed: %s", path, strerror(errno));
+        else if (fnmatch("seed+([0-9]).safetensors", entry->d_name, FNM_EXTMATCH) == 0)
+            ok = file_remove(path, error);
         free(path);
     }
     if (listing)
@@ -190,13 +190,14 @@ static bool clear_row(const Study *study, const Row *row, Error *error) {
 // The record goes first and comes back last, so that it never vouches for an earlier study's runs.
 bool study_begin(Study *study, Error *error) {
     const RunRequest *request = &study->request;
-    bool ok = run_lock(study->base, error) && (!request->overwrite || run_claim(request, true, error));
+    char *recipe = recipe_print(&request->recipe), *record = json_dumps(study->record, JSON_INDENT(1));
+    bool ok = request->resume ? run_lock(study->base, error) : run_clear(study->base, request, recipe, error);
     for (const Row *row = study->rows; ok && request->overwrite && row < study->rows + study->row_count; row++)
         ok = !row->key || clear_row(study, row, error);
-    char *recipe = recipe_print(&request->recipe), *record = json_dumps(study->record, JSON_INDENT(1));
     ok = ok && run_write_text(study->base, RECIPE_FILE, recipe, error) && run_data_record(study->base, error) &&
          (!request->split || run_write_text(study->base, SPLIT_FILE, request->split, error)) &&
-         run_write_text(study->base, STUDY_FILE, record, error);
+         run_write_text(study->base, STUDY_FILE, record, error) &&
+         file_remove(study->base->workshop.starting_path, error);
     free(recipe);
     free(record);
     return ok;
