@@ -83,6 +83,7 @@ $(BUILD)/%.o: %.c
 	$(COMPILE) -c $< -o $@
 
 include library/library.mk
+include tests/faults/faults.mk
 
 $(BUILD)/core.a: $(OBJECTS)
 $(BUILD)/support.a: $(TEST_SUPPORT)
