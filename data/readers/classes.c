@@ -23,7 +23,7 @@ bool class_list_read(const char *path, Names *names, Error *error) {
     char *text = file_read_text(path, LABEL_FILE_LIMIT, error), *rest = text, *line;
     bool ok = text != NULL;
     for (int number = 1; ok && (line = text_next_line(&rest)); number++) {
-        line = text_trim(line);
+        line = text_trim(text_plain_spaces(line));
         if (text_starts_with(line, "# "))
             continue;
         if (!is_utf8(line))

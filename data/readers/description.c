@@ -65,10 +65,12 @@ static bool add_source(Reading *reading, const char *path, Places *places, const
         problem_add(reading->problems, WARNING_SPLIT_ABSENT, path, 0, "%s does not exist", named);
         return true;
     }
-    int overlap = 0;
+    int overlap = 0, entries = reading->entry_count, faults = reading->problems->fault_count;
     bool ok = folder_exists(source) ? add_folder(reading, source, split, &overlap, error)
                                     : add_list(reading, source, places, split, &overlap, error);
     reading_report_overlap(reading, source, overlap);
+    if (ok && !overlap && entries == reading->entry_count && faults == reading->problems->fault_count)
+        reading_report_empty(reading, source, split);
     free(source);
     return ok;
 }

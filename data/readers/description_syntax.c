@@ -33,7 +33,7 @@ static bool set_value(Description *description, const char *key, char *value, Er
     else if (strcasecmp(key, "names") == 0)
         replace(&description->class_file, value);
     else if (strcasecmp(key, "classes") == 0 || strcasecmp(key, "nc") == 0)
-        return text_to_number(value, &description->class_count) ||
+        return text_to_number(path_tidy(value), &description->class_count) ||
                FAIL(error, "%s is '%s'; give the number of classes", key, value);
     return true;
 }
@@ -153,7 +153,7 @@ static bool parse_yaml(const char *path, const char *text, Description *descript
 }
 
 bool description_parse(const char *path, Description *description, Error *error) {
-    char *text = file_read_text(path, DESCRIPTION_LIMIT, error);
+    char *text = text_plain_spaces(file_read_text(path, DESCRIPTION_LIMIT, error));
     bool ok = text && (text_ends_with(path, ".data") ? parse_darknet(path, text, description, error)
                                                      : parse_yaml(path, text, description, error));
     free(text);

@@ -187,6 +187,20 @@ char *path_own_folders(const char *path) {
     return folders;
 }
 
+char *text_plain_spaces(char *text) {
+    char *end = text;
+    for (const char *at = text; at && *at; at++)
+        if (at[0] == '\xC2' && at[1] == '\xA0') {
+            *end++ = ' ';
+            at++;
+        } else {
+            *end++ = *at;
+        }
+    if (end)
+        *end = 0;
+    return text;
+}
+
 char *text_lower(const char *text) {
     char *lower = text_copy(text);
     for (char *letter = lower; *letter; letter++)

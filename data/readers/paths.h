@@ -46,6 +46,9 @@ Split split_of_name(const char *name);
 // The split of the outermost folder in the path that names one, as "train_images" does and "test_field" does not.
 Split split_of_folders(const char *path);
 
+// Turns no-break spaces, which come with text that is copied from a web page, into plain ones, in place. Accepts NULL.
+char *text_plain_spaces(char *text);
+
 char *text_lower(const char *text); // ASCII only
 
 // A key under which text that reads alike is equal: in any letter case, full width or not, and with accents stored as

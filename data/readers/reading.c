@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/split.h"
 
 #include <math.h>
 #include <string.h>
@@ -26,6 +27,10 @@ void reading_report_overlap(Reading *reading, const char *source, int overlap) {
     if (overlap)
         problem_add(reading->problems, WARNING_SPLITS_OVERLAP, source, 0, "an earlier split has %d of its images",
                     overlap);
+}
+
+void reading_report_empty(Reading *reading, const char *source, Split split) {
+    problem_add(reading->problems, WARNING_SPLIT_ABSENT, source, 0, "gives the %s split no images", split_name(split));
 }
 
 Entry *reading_claim(Reading *reading, Spellings *spellings, const char *path, int line, const char *subset,

@@ -66,6 +66,7 @@ Entry *reading_claim(Reading *reading, Spellings *spellings, const char *path, i
 // Puts an entry in a split, unless it is in another: then it is counted in `*overlap`.
 void entry_set_split(Entry *entry, Split split, int *overlap);
 void reading_report_overlap(Reading *reading, const char *source, int overlap);
+void reading_report_empty(Reading *reading, const char *source, Split split); // a list or folder without images
 
 // Takes over the mark's name, also on failure.
 bool entry_add_mark(Entry *entry, Mark mark, Error *error);

@@ -20,9 +20,7 @@ typedef struct {
 static void take_cell(void *bytes, size_t size, void *user) {
     Parse *parse = user;
     char *cell = text_format("%.*s", (int)size, size ? (const char *)bytes : "");
-    for (char *space = cell; (space = strstr(space, "\xC2\xA0"));)
-        space[0] = space[1] = ' ';
-    const char *text = text_trim(cell);
+    const char *text = text_trim(text_plain_spaces(cell));
     text += text[0] == '\'' && text[1] && strchr("=+-@", text[1]);
     parse->filled |= *text != 0;
     names_take(&parse->row.cells, text_copy(text));

@@ -70,6 +70,8 @@ static void read_list(Reading *reading, const Finder *finder, const char *path, 
     char *text = file_read_text(path, LIST_LIMIT, &error), *rest = text, *line;
     if (!text)
         problem_add_error(reading->problems, FAULT_LAYOUT, &error);
+    if (text && !text[strspn(text, " \t\r\n")])
+        reading_report_empty(reading, path, split);
     int overlap = 0;
     for (int number = 1; text && (line = text_next_line(&rest)); number++) {
         line = path_tidy(line);

@@ -51,7 +51,7 @@ const xmlNode *xml_child(const xmlNode *parent, const char *name) {
 }
 
 static char *take_text(xmlChar *content) {
-    char *text = text_copy(content ? text_trim((char *)content) : "");
+    char *text = text_copy(content ? text_trim(text_plain_spaces((char *)content)) : "");
     xmlFree(content);
     return text;
 }

@@ -158,7 +158,7 @@ void read_yolo(Entry *entry, Problems *problems) {
     bool ok = text != NULL;
     for (int number = 1, bad = 0; ok && bad < MOST_BAD_LINES && (line = text_next_line(&rest)); number++) {
         line[strcspn(line, "#")] = 0;
-        line = text_trim(line);
+        line = text_trim(text_plain_spaces(line));
         Mark mark = {.line = number};
         if (!*line)
             continue;
