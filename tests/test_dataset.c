@@ -31,7 +31,7 @@
 #define CVAT_TRUNK "<box label='trunk' occluded='0' xtl='24.00' ytl='16.00' xbr='72.00' ybr='48.00'/>"
 #define CREATEML(image)                                                                                                \
     "{\"image\": \"" image "\", \"annotations\": [{\"label\": \"trunk\", \"coordinates\": {\"x\": 48, \"y\": 32, "     \
-                           "\"width\": 48, \"height\": 32}}]}"
+    "\"width\": 48, \"height\": 32}}]}"
 #define TURNED " trunk 32 8 64 56;"
 #define COMPOSED "\xC3\xA9"
 #define DECOMPOSED "e\xCC\x81"
@@ -310,6 +310,10 @@ static void labels_past_the_limits_are_refused(void **state) {
     expect_refusal("a.xml: is over the limit of 100000 boxes");
     assert_int_equal(truncate("a.xml", (64 << 20) + 1), 0);
     expect_refusal("limit of 67108864");
+    put_repeated("a.xml", "<annotation>", "<a/>", 2000000);
+    expect_refusal("limit of 2000000 XML elements");
+    put_repeated("data.yaml", "names: ", "[", 500000);
+    expect_refusal("levels of nesting");
 }
 
 static Dataset *open_small_set(void) {

@@ -132,6 +132,25 @@ static bool read_document(const char *path, yaml_document_t *document, Descripti
     return true;
 }
 
+// libyaml's time grows with the square of the depth. Other faults are left for the real reading to report.
+static bool check_nesting(const char *path, const char *text, Error *error) {
+    enum { MOST_LEVELS = 64 };
+    yaml_parser_t parser;
+    yaml_event_t event;
+    if (!yaml_parser_initialize(&parser))
+        return FAIL(error, "%s: out of memory", path);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));
+    int level = 0;
+    for (bool more = true; more && level <= MOST_LEVELS && yaml_parser_parse(&parser, &event);) {
+        level += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
+        level -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+        more = event.type != YAML_STREAM_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    yaml_parser_delete(&parser);
+    return level <= MOST_LEVELS || FAIL(error, "%s: is over the limit of %d levels of nesting", path, MOST_LEVELS);
+}
+
 static bool parse_yaml(const char *path, const char *text, Description *description, Error *error) {
     yaml_parser_t parser;
     yaml_document_t document;
@@ -154,8 +173,9 @@ static bool parse_yaml(const char *path, const char *text, Description *descript
 
 bool description_parse(const char *path, Description *description, Error *error) {
     char *text = text_plain_spaces(file_read_text(path, DESCRIPTION_LIMIT, error));
-    bool ok = text && (text_ends_with(path, ".data") ? parse_darknet(path, text, description, error)
-                                                     : parse_yaml(path, text, description, error));
+    bool ok = text && (text_ends_with(path, ".data")
+                           ? parse_darknet(path, text, description, error)
+                           : check_nesting(path, text, error) && parse_yaml(path, text, description, error));
     free(text);
     return ok;
 }

@@ -59,13 +59,13 @@ Entry *reading_claim(Reading *reading, Spellings *spellings, const char *path, i
     return NULL;
 }
 
-bool entry_check_count(const Entry *entry, int marks, Error *error) {
-    return marks <= MOST_MARKS || FAIL(error, "%s: is over the limit of %d boxes an image; cut the image into tiles",
-                                       entry->label_file, MOST_MARKS);
+bool marks_check_count(const char *path, size_t marks, Error *error) {
+    return marks <= MOST_MARKS ||
+           FAIL(error, "%s: is over the limit of %d boxes an image; cut the image into tiles", path, MOST_MARKS);
 }
 
 bool entry_add_mark(Entry *entry, Mark mark, Error *error) {
-    if (!entry_check_count(entry, entry->mark_count + 1, error)) {
+    if (!marks_check_count(entry->label_file, (size_t)entry->mark_count + 1, error)) {
         free(mark.name);
         return false;
     }

@@ -5,6 +5,8 @@
 #include "data/readers/spellings.h"
 #include "data/table.h"
 
+#include <stddef.h>
+
 enum { MOST_MARKS = 100000, LABEL_FILE_LIMIT = 64 << 20 };
 
 typedef enum {
@@ -70,7 +72,7 @@ void reading_report_empty(Reading *reading, const char *source, Split split); //
 
 // Takes over the mark's name, also on failure.
 bool entry_add_mark(Entry *entry, Mark mark, Error *error);
-bool entry_check_count(const Entry *entry, int marks, Error *error);
+bool marks_check_count(const char *path, size_t marks, Error *error);
 void entry_free(Entry *entry);
 
 // Layouts. An Error stops the reading; lesser problems are gathered.

@@ -117,20 +117,11 @@ static bool read_document(const xmlDoc *document, Entry *entry, Problems *proble
     return true;
 }
 
-// Counted in the text, since the tree of that many boxes would take hundreds of megabytes.
-static bool check_count(const Entry *entry, const char *bytes, Error *error) {
-    int count = 0;
-    for (const char *at = bytes; count <= MOST_MARKS && (at = strchr(at, '<')); at++)
-        count += strncasecmp(at, "<bndbox", 7) == 0 || strncasecmp(at, "<robndbox", 9) == 0;
-    return entry_check_count(entry, count, error);
-}
-
 void read_voc(Entry *entry, Problems *problems) {
     Error error;
     size_t size;
     char *bytes = file_read(entry->label_file, LABEL_FILE_LIMIT, &size, &error);
-    xmlDoc *document =
-        bytes && check_count(entry, bytes, &error) ? xml_parse(entry->label_file, bytes, size, &error) : NULL;
+    xmlDoc *document = bytes ? xml_parse(entry->label_file, bytes, size, &error) : NULL;
     if (!document || !read_document(document, entry, problems, &error))
         problem_add_error(problems, FAULT_LABEL_BROKEN, &error);
     xmlFreeDoc(document);

@@ -20,10 +20,31 @@ static void keep_first_error(void *user, const xmlError *report) {
     snprintf(failure->cause, sizeof failure->cause, "%.*s", (int)strcspn(report->message, "\n"), report->message);
 }
 
+// Counted in the text, since the tree of that much would take hundreds of megabytes.
+static bool check_counts(const char *path, const char *bytes, Error *error) {
+    enum { MOST_ELEMENTS = 2000000 };
+    static const char *const shapes[] = {"<bndbox", "<robndbox", "<box ", "<polygon ", "<mask ", "<ellipse "};
+    size_t elements = 0, boxes = 0;
+    for (const char *at = bytes; boxes <= MOST_MARKS && (at = strchr(at, '<')); at++) {
+        if (at[1] == '/')
+            continue;
+        if (++elements > MOST_ELEMENTS)
+            return FAIL(error, "%s: is over the limit of %d XML elements; export the labels in parts, or as COCO", path,
+                        MOST_ELEMENTS);
+        if (text_starts_with(at, "<image ")) // CVAT's next image
+            boxes = 0;
+        for (int i = 0; i < COUNT_OF(shapes); i++)
+            boxes += text_starts_with(at, shapes[i]);
+    }
+    return marks_check_count(path, boxes, error);
+}
+
 xmlDoc *xml_parse(const char *path, const char *bytes, size_t size, Error *error) {
     size_t blank = strspn(bytes, " \t\r\n");
     if (blank == size)
         return FAIL_NULL(error, "%s: the file is empty, as after a failed save; label the image again", path);
+    if (!check_counts(path, bytes, error))
+        return NULL;
     size_t skipped = text_starts_with(bytes + blank, "<?xml") ? blank : 0;
     Failure failure = {0};
     xmlSetStructuredErrorFunc(&failure, (xmlStructuredErrorFunc)keep_first_error);
