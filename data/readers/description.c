@@ -49,7 +49,8 @@ static bool add_list(Reading *reading, const char *path, Places *places, Split s
 
 // Roboflow writes ../train/images for its own train/images, and another export may lie one folder up.
 static char *locate_source(Places *places, const char *named) {
-    char *own = text_starts_with(named, "../") ? path_join(places->bases.items[0], named + 3) : NULL;
+    char *own =
+        places->bases.count && text_starts_with(named, "../") ? path_join(places->bases.items[0], named + 3) : NULL;
     if (own && folder_exists(own) && split_of_folders(named + 3) != SPLIT_NONE)
         return own;
     free(own);

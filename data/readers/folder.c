@@ -24,12 +24,17 @@ static bool describes_data(const char *path) {
 
 // An archive unpacks into a folder of its own, and darknet keeps everything in data/.
 static const char *description_above_all_images(const Names *files) {
-    const char *found = NULL;
-    for (int i = 0; !found && i < files->count; i++)
-        found = has_usual_name(files->items[i]) ? files->items[i] : NULL;
+    int first = 0;
+    while (first < files->count && !has_usual_name(files->items[first]))
+        first++;
+    if (first == files->count)
+        return NULL;
+    const char *found = files->items[first];
+    char *folder = text_format("%.*s", (int)(path_name(found) - found), found);
     for (int i = 0; found && i < files->count; i++)
-        if (image_is_named(files->items[i]) && strncmp(files->items[i], found, (size_t)(path_name(found) - found)) != 0)
-            return NULL;
+        if (image_is_named(files->items[i]) && !text_starts_with(files->items[i], folder))
+            found = NULL;
+    free(folder);
     return found;
 }
 
