@@ -7,6 +7,7 @@
 
 #include <cairo-svg.h>
 #include <math.h>
+#include <string.h>
 
 enum { PNG_SCALE = 2 };
 
@@ -30,11 +31,37 @@ static cairo_status_t append_bytes(void *array, const unsigned char *bytes, unsi
     return CAIRO_STATUS_SUCCESS;
 }
 
+static gboolean put_rank(const GMatchInfo *match, GString *result, void *ranks) {
+    char *lead = g_match_info_fetch(match, 1), *name = g_match_info_fetch(match, 2);
+    const char *rank = g_hash_table_lookup(ranks, name);
+    if (!rank) {
+        char *next = g_strdup_printf("part%u", g_hash_table_size(ranks));
+        g_hash_table_insert(ranks, g_strdup(name), next);
+        rank = next;
+    }
+    g_string_append_printf(result, "%s%s", lead, rank);
+    g_free(lead);
+    g_free(name);
+    return FALSE;
+}
+
+// Cairo numbers its surfaces through the whole process, so the bytes would depend on what was drawn before.
+static bool write_renumbered(const GByteArray *svg, const char *path, Error *error) {
+    GRegex *names = g_regex_new("( id=\"|href=\"#)((?:surface|image|source-)[0-9]+)", G_REGEX_RAW, 0, NULL);
+    GHashTable *ranks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    char *text = g_regex_replace_eval(names, (const char *)svg->data, svg->len, 0, 0, put_rank, ranks, NULL);
+    bool ok = file_write(path, text, strlen(text), error);
+    g_free(text);
+    g_hash_table_unref(ranks);
+    g_regex_unref(names);
+    return ok;
+}
+
 static bool write_svg(Figure figure, const char *path, Error *error) {
     GByteArray *bytes = g_byte_array_new();
     cairo_surface_t *surface = cairo_svg_surface_create_for_stream(append_bytes, bytes, figure.width, figure.height);
     cairo_svg_surface_restrict_to_version(surface, CAIRO_SVG_VERSION_1_1);
-    bool ok = paint(figure, surface, 1, path, error) && file_write(path, bytes->data, bytes->len, error);
+    bool ok = paint(figure, surface, 1, path, error) && write_renumbered(bytes, path, error);
     g_byte_array_unref(bytes);
     return ok;
 }
