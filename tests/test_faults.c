@@ -1,6 +1,7 @@
 // Breaks runs, resumes them, and compares every file with an unbroken run's.
-//     test_faults [full [PATTERN]]
-// Alone it tries a seeded few; `full` tries 50 kills and every write. PATTERN chooses among the tests.
+//     test_faults [full [PATTERN [PART PARTS]]]
+// Alone it tries a seeded few; `full` tries 50 kills and every write. PATTERN chooses among the tests, and
+// PARTS processes, numbered from 0, can share the writes.
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -38,6 +39,7 @@ static Job jobs[JOB_COUNT];
 static const char *folder, *recipe;
 static char *faulty;
 static bool full;
+static int part, parts = 1;
 static Random dice;
 static Error error;
 
@@ -177,8 +179,8 @@ static void break_change(const Job *job, const char *fault, int number) {
 
 static void break_changes(int index, const char *fault, int few) {
     const Job *job = unbroken(index);
-    int count = full ? job->changes : few;
-    for (int i = 0; i < count; i++)
+    int count = 0;
+    for (int i = part; i < (full ? job->changes : few); i += parts, count++)
         break_change(job, fault, 1 + (full ? i : random_below(&dice, job->changes)));
     print_message("%s: \"%s\" at %d of %d changes to the disk\n", job->words[0], fault, count, job->changes);
 }
@@ -259,6 +261,10 @@ int main(int count, char **words) {
     full = count > 1 && strcmp(words[1], "full") == 0;
     if (count > 2)
         cmocka_set_test_filter(words[2]);
+    if (count > 4) {
+        part = (int)strtol(words[3], NULL, 10);
+        parts = GREATER((int)strtol(words[4], NULL, 10), 1);
+    }
     char *own_folder = path_folder(words[0]);
     faulty = text_format("%s/faulty", own_folder);
     free(own_folder);
