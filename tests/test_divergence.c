@@ -1,4 +1,5 @@
 #include "base/files.h"
+#include "base/interrupt.h"
 #include "base/memory.h"
 #include "nn/formats/model_file.h"
 #include "tests/support/scratch.h"
@@ -8,6 +9,7 @@
 
 #include <math.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -105,7 +107,7 @@ static void assert_stops(RunRequest *request, const char *tensor, float value, c
     fill(run.model, tensor, value);
     assert_false(train(&run.workshop, run.model, &run.recipe, "train", run.folder, &trained, &error));
     assert_contains(error.message, message);
-    assert_contains(error.message, LAST_FILE "; start again, or finetune that, with a --rate lower than");
+    assert_contains(error.message, "last good checkpoint");
     char *last = path_join(run.folder, LAST_FILE), *best = path_join(run.folder, BEST_FILE);
     Model *kept = model_read(last, &error);
     assert_non_null(kept);
@@ -122,6 +124,7 @@ static void steps_that_stay_bad_end_the_run(void **state) {
     RunRequest request = toy_request("steps", outputs);
     assert_stops(&request, "stage8.cv2.conv.weight", NAN,
                  "steps were not finite, starting in the forward pass of layer stage8;");
+    assert_contains(error.message, LAST_FILE "; start again, or finetune that, with a --rate lower than");
 }
 
 // Training uses each batch's own statistics, so only validation meets this variance.
@@ -136,12 +139,23 @@ static void a_model_that_fails_validation_is_never_saved(void **state) {
     assert_stops(&request, "down16.bn.running_var", -1e9F, "epoch 2: validation");
 }
 
+// The signal stays noted, so this test comes last.
+static void an_interrupt_saves_no_bad_model(void **state) {
+    (void)state;
+    interrupt_defer();
+    raise(SIGTERM);
+    interrupt_allow();
+    RunRequest request = toy_request("interrupt", outputs);
+    assert_stops(&request, "down16.bn.running_var", -1e9F, "interrupted while values were not finite");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_skipped_step_harms_nothing),
         cmocka_unit_test(the_backward_pass_is_named),
         cmocka_unit_test(steps_that_stay_bad_end_the_run),
         cmocka_unit_test(a_model_that_fails_validation_is_never_saved),
+        cmocka_unit_test(an_interrupt_saves_no_bad_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

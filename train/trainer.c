@@ -170,13 +170,16 @@ static bool stop_diverged(Trainer *trainer, int skips, Error *error) {
 }
 
 // A state that may have diverged never replaces the checkpoint. Skipped steps leave that open until a good one follows.
-static bool save_if_sound(Trainer *trainer, bool validated, Error *error) {
-    if (trainer->failed_validations || (!finished(trainer) && trainer->totals.skipped_steps > trainer->forgiven_skips))
-        return true;
+static bool save_if_sound(Trainer *trainer, bool validated, bool *sound, Error *error) {
+    *sound =
+        !trainer->failed_validations && (finished(trainer) || trainer->totals.skipped_steps == trainer->forgiven_skips);
     Origin origin = {0};
-    return (validated || divergence_in_use(&trainer->stepper, trainer->workshop->device, trainer->workshop->precision,
-                                           trainer->model, &origin, error)) &&
-           (origin.text[0] || save(trainer, error));
+    if (*sound && !validated &&
+        !divergence_in_use(&trainer->stepper, trainer->workshop->device, trainer->workshop->precision, trainer->model,
+                           &origin, error))
+        return false;
+    *sound &= !origin.text[0];
+    return !*sound || save(trainer, error);
 }
 
 // The only place where the steps wait for the device.
@@ -199,8 +202,16 @@ static bool restart_losses(Trainer *trainer, Error *error) {
 // Always fails, so that the whole job ends.
 static bool stop(Trainer *trainer, Error *error) {
     int epoch = trainer->history.count, done = trainer->batches_done;
-    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error) || !save(trainer, error))
+    bool sound;
+    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error) ||
+        !save_if_sound(trainer, false, &sound, error))
         return false;
+    if (!sound)
+        return save_best(trainer, error) &&
+               FAIL(error,
+                    "interrupted while values were not finite, so %s stays the last good checkpoint; repeat the "
+                    "command with --resume to go on from it",
+                    trainer->last_path);
     return FAIL(error, "interrupted; %s is saved at step %d of epoch %d; repeat the command with --resume to go on",
                 trainer->last_path, done ? done : trainer->schedule.batches, done ? epoch + 1 : epoch);
 }
@@ -292,7 +303,7 @@ static bool run_epoch(Trainer *trainer, Error *error) {
         return false;
     APPEND(trainer->history.epochs, trainer->history.count, record);
     trainer->batches_done = 0;
-    bool best = best_epoch(trainer) == trainer->history.count - 1;
+    bool best = best_epoch(trainer) == trainer->history.count - 1, sound;
     if (best) {
         if (trainer->best)
             model_free(trainer->best);
@@ -305,7 +316,7 @@ static bool run_epoch(Trainer *trainer, Error *error) {
                     error) &&
            keep_epoch(trainer, error) &&
            ((!finished(trainer) && clock_seconds() < trainer->next_save) ||
-            save_if_sound(trainer, !isnan(record.measures[MEASURE_MAP50]), error));
+            save_if_sound(trainer, !isnan(record.measures[MEASURE_MAP50]), &sound, error));
 }
 
 static bool begin(Trainer *trainer, const Model *start, Error *error) {
