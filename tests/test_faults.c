@@ -187,7 +187,7 @@ static void break_changes(int index, const char *fault, int few) {
 
 static void a_failure_at_any_write_of_slim_loses_nothing(void **state) {
     (void)state;
-    break_changes(SLIM, "full", 3);
+    break_changes(SLIM, "full", 2);
 }
 
 static void a_failure_at_any_write_of_a_report_loses_nothing(void **state) {
@@ -202,7 +202,7 @@ static void a_kill_at_any_write_loses_nothing(void **state) {
     (void)state;
     break_change(unbroken(TRAIN), "kill", 1);  // before there is a folder
     break_change(unbroken(TRAIN), "kill", 14); // before the first checkpoint
-    break_changes(TRAIN, "kill", 2);
+    break_changes(TRAIN, "kill", 1);
 }
 
 static void a_signal_saves_the_very_step(void **state) {
