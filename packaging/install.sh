@@ -11,6 +11,10 @@ action=$1
 absolute() { realpath --canonicalize-missing --no-symlinks -- "${1/#\~\//$HOME/}"; }
 prefix=$(absolute "${PREFIX:-/}") libdir=$(absolute "${LIBDIR:?}") stage=${DESTDIR:+$(absolute "$DESTDIR")}
 share=$prefix/share
+if [[ $stage$prefix/include -ef include || $stage$libdir -ef ${BUILD:-} ]]; then
+    echo "error: that would replace the checkout's own files; give another PREFIX, such as ~/.local" >&2
+    exit 1
+fi
 
 # put MODE PATH COMMAND...: the file holds what the command prints. A program that is running keeps its old file.
 put() {

@@ -81,6 +81,9 @@ check_deb() {
 
 check_make_install() {
     local prefix="$work/a prefix" left
+    cp -r packaging include "$work"
+    (cd "$work" && ! PREFIX=. LIBDIR=lib packaging/install.sh uninstall 2>/dev/null && [[ -s include/espalier.h ]]) ||
+        fail "a checkout was taken as its own PREFIX"
     quietly make install BUILD="$1" PREFIX="$prefix" >/dev/null
     check_prefix "$prefix"
     touch "$prefix/share/espalier/cfg/mine.cfg"
