@@ -73,6 +73,15 @@ static void read_entries(Reading *reading, DatasetOptions options) {
     }
 }
 
+// Labelling tools do not show such a file either, so it is no background and no reason to refuse the set.
+static bool is_bystander(Reading *reading, const Entry *entry) {
+    bool bystander = !entry->label_file && image_awaits_conversion(entry->image);
+    if (bystander)
+        problem_add(reading->problems, WARNING_NO_LABEL, entry->image, 0,
+                    "is left out instead, since images of its kind cannot be read");
+    return bystander;
+}
+
 static void check_splits(Reading *reading, const char *path) {
     int images[SPLIT_NONE + 1] = {0}, labelled[SPLIT_NONE + 1] = {0};
     for (int i = 0; i < reading->entry_count; i++) {
@@ -91,7 +100,7 @@ static void check_splits(Reading *reading, const char *path) {
     int kept = 0;
     for (int i = 0; i < reading->entry_count; i++) {
         Entry *entry = &reading->entries[i];
-        if (withheld && entry->split == SPLIT_TEST) {
+        if ((withheld && entry->split == SPLIT_TEST) || is_bystander(reading, entry)) {
             entry_free(entry);
             continue;
         }

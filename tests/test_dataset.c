@@ -44,6 +44,7 @@ typedef struct {
     const char *read;      // classes, then "|name split: boxes" for each image; NULL if it is refused
     const char *message;   // part of the first problem; NULL if there is none
     const char *data;      // NULL for the folder
+    const char *last;      // part of the last problem; NULL for any
 } Case;
 
 // clang-format off
@@ -90,7 +91,7 @@ static const Case cases[] = {
     {"darknet files from Windows, validating on the training list",
      {"obj.data=classes= 1 # one\r\ntrain = data/train.txt\r\nvalid = data/train.txt\r\nnames = obj.names",
       "obj.names=trunk", "train.txt=C:\\me\\obj\\a.jpg \r\n", "obj/a.jpg", "obj/a.txt=" PLAIN_TXT},
-     "trunk,|a.jpg none:" PLAIN, "an earlier split has 1", "obj.data"},
+     "trunk,|a.jpg none:" PLAIN, "an earlier split has 1", .data = "obj.data"},
     {"COCO's folders",
      {"train2017/a.jpg", "val2017/a.jpg", "annotations/captions_val2017.json={\"annotations\": [1]}",
       "annotations/instances_train2017.json=" COCO("a.jpg", COCO_TRUNK),
@@ -113,6 +114,16 @@ static const Case cases[] = {
      .read = "trunk,|a.jpg none:" PLAIN "|b.jpg none:"},
     {"LabelImg's CreateML among XML, renamed since", {"a.jpg", "a.json=[" CREATEML("b.jpg") "]", "b.jpg", "b.xml=" XML(SIZE(96, 64)),
       "gps.json=[{\"image\": \"a.jpg\", \"coordinates\": [1, 2]}]"}, .read = "trunk,|a.jpg none:" PLAIN "|b.jpg none:"},
+    {"CVAT's frames of a video", {"images/frame_01.JPG", "annotations.xml=" CVAT(CVAT_IMAGE("name='frame_01'", CVAT_TRUNK))},
+     .read = "trunk,|images/frame_01.JPG none:" PLAIN},
+    {"Apple's CreateML", {"a.jpg", "annotations.json=[{\"imagefilename\": \"a.jpg\", \"annotation\": [{\"label\": \"trunk\", "
+      "\"coordinates\": {\"x\": 48, \"y\": 32, \"width\": 48, \"height\": 32}}]}]"}, .read = "trunk,|a.jpg none:" PLAIN},
+    {"an unlabelled GIF", {"a.jpg", "a.xml=" PLAIN_XML, "demo.gif=GIF89a"}, "trunk,|a.jpg none:" PLAIN, .message = "demo.gif: is left out"},
+    {"COCO among XML", {"a.jpg", "a.xml=" PLAIN_XML, "b.jpg", "b.json=" COCO("b.jpg", COCO_TRUNK)},
+     "trunk,|a.jpg none:" PLAIN "|b.jpg none:", .message = "b.jpg: has no label", .last = "b.json: is not read"},
+    {"an absent test/images is not images", {"images/train/a.jpg", "labels/train/a.txt=" PLAIN_TXT, "images/spare/b.jpg",
+      "labels/spare/b.txt=" PLAIN_TXT, "data.yaml=train: images/train\ntest: ../test/images\nnames: [trunk]"},
+     "trunk,|images/train/a.jpg none:" PLAIN, .message = "../test/images does not exist"},
     {"CVAT for images",
      {"images/Train/a.jpg", "images/Validation/a.jpg", "annotations.xml=" CVAT(
       CVAT_IMAGE("name='a.jpg' subset='Train'", CVAT_TRUNK "<tag label='sunny'/><polygon label='trunk' points='1,2;5,3;2,9'/>"
@@ -263,6 +274,7 @@ static void run_case(void **state) {
     const char *first = problems.count ? problems.items[0].text : "";
     if (test->message ? !strstr(first, test->message) : problems.count)
         fail_msg("the first problem is \"%s\"", first);
+    assert_true(!test->last || strstr(problems.items[problems.count - 1].text, test->last));
     assert_int_equal(problems.fault_count, !test->read);
     char read[1024] = "";
     FILE *stream = fmemopen(read, sizeof read, "w");

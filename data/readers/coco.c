@@ -247,6 +247,17 @@ static bool looks_like_coco(const char *path) {
     return like;
 }
 
+// Labels of other kinds come first, so the images that only a COCO file labels are taken for backgrounds.
+void coco_report_unread(Reading *reading, const Names *files) {
+    bool unlabelled = false;
+    for (int i = 0; i < reading->entry_count; i++)
+        unlabelled |= !reading->entries[i].label_file;
+    for (int i = 0; unlabelled && i < files->count; i++)
+        if (json_label_format(files->items[i]) == FORMAT_NONE && looks_like_coco(files->items[i]))
+            problem_add(reading->problems, WARNING_TWO_FORMATS, files->items[i], 0,
+                        "is not read, since the folder has labels of another kind; to use it, give it as the data");
+}
+
 bool read_coco_files(Reading *reading, const char *folder, const Names *files, Error *error) {
     Names found[SPLIT_NONE + 1] = {0};
     for (int i = 0; i < files->count; i++)

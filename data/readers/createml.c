@@ -13,6 +13,7 @@ LabelFormat json_label_format(const char *path) {
         return FORMAT_NONE;
     if (start[strcspn(start, "[{")] == '[') {
         const char *boxes = strstr(start, "\"annotations\"");
+        boxes = boxes ? boxes : strstr(start, "\"annotation\"");
         boxes = boxes ? strchr(boxes + 1, '"') + 1 : NULL;
         bool like = boxes && (strstr(boxes, "\"coordinates\"") || boxes[strspn(boxes, ":[ \t\r\n")] == ']');
         return like && strstr(start, "\"image") ? FORMAT_CREATEML : FORMAT_NONE;
@@ -47,13 +48,14 @@ static bool visit_image(void *user, const char *key, const json_t *element, int 
     (void)key;
     Visit *visit = user;
     const json_t *boxes = json_object_get(element, "annotations");
+    boxes = boxes ? boxes : json_object_get(element, "annotation"); // as Apple spells it, with "imagefilename"
     if (!json_is_array(boxes))
         return FAIL(error, "an image has no \"annotations\"; export the labels again");
     if (visit->paired && visit->images++)
         return FAIL(error, "lists several images, but is named after %s; rename it", visit->paired->image);
     Entry *entry = visit->paired;
     if (!entry) {
-        char *name = json_id(element, "image");
+        char *name = json_id(element, json_object_get(element, "image") ? "image" : "imagefilename");
         if (!name)
             return FAIL(error, "an entry has no \"image\"; export the labels again");
         entry =

@@ -57,9 +57,23 @@ static char *locate_source(Places *places, const char *named) {
     return spellings_locate(&places->spellings, &places->bases, named);
 }
 
+static Split split_of_parent(const char *path) {
+    char *parent = path_folder(path), *name = text_format("%s/", path_name(parent));
+    Split split = split_of_folders(name);
+    free(parent);
+    free(name);
+    return split;
+}
+
 static bool add_source(Reading *reading, const char *path, Places *places, const char *named, Split split,
                        Error *error) {
     char *source = locate_source(places, named);
+    // Dropping leading folders must not turn an absent test/images into the images/ of every split.
+    if (source && split != SPLIT_TRAIN && strcasecmp(path_name(source), "images") == 0 &&
+        split_of_parent(named) == split && split_of_parent(source) != split) {
+        free(source);
+        source = NULL;
+    }
     if (!source && split != SPLIT_TEST)
         return FAIL(error, "%s: %s does not exist; give its path from this file's folder", path, named);
     if (!source) { // exports name a test split whether or not there is one

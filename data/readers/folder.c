@@ -176,6 +176,7 @@ static bool read_files(Reading *reading, const char *folder, const Names *files,
         forget_entries(reading);
         return reading->problems->fault_count || read_coco_files(reading, folder, files, error);
     }
+    coco_report_unread(reading, files);
     consult_descriptions(reading, folder, files);
     read_class_lists(reading, files);
     read_split_lists(reading, folder, files);

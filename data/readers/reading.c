@@ -33,11 +33,23 @@ void reading_report_empty(Reading *reading, const char *source, Split split) {
     problem_add(reading->problems, WARNING_SPLIT_ABSENT, source, 0, "gives the %s split no images", split_name(split));
 }
 
+// CVAT names a video's frames without their extension.
+static char *locate_image(Spellings *spellings, const Names *bases, const char *name) {
+    static const char *const endings[] = {"", ".png", ".jpg"};
+    char *image = NULL;
+    for (int i = 0; !image && i < COUNT_OF(endings); i++) {
+        char *whole = text_format("%s%s", name, endings[i]);
+        image = spellings_locate(spellings, bases, whole);
+        free(whole);
+    }
+    return image;
+}
+
 Entry *reading_claim(Reading *reading, Spellings *spellings, const char *path, int line, const char *subset,
                      const char *name, LabelFormat format) {
     char *folder = path_folder(path), *images = path_join(folder, "images");
     char *bases[] = {*subset ? path_join(images, subset) : text_copy(folder), images, folder};
-    char *image = spellings_locate(spellings, &(Names){bases, COUNT_OF(bases)}, name);
+    char *image = locate_image(spellings, &(Names){bases, COUNT_OF(bases)}, name);
     char *absolute = image ? path_absolute(reading->current, image) : NULL;
     int index = absolute ? table_find(&reading->images, absolute) : -1;
     Entry *entry = index < 0 ? NULL : &reading->entries[index];

@@ -79,6 +79,7 @@ void entry_free(Entry *entry);
 bool read_folder(Reading *reading, const char *folder, Error *error);
 bool read_coco(Reading *reading, const char *path, Error *error);
 bool read_coco_files(Reading *reading, const char *folder, const Names *files, Error *error); // those that are COCO
+void coco_report_unread(Reading *reading, const Names *files);
 
 bool is_cvat(const char *path);
 bool read_cvat(Reading *reading, const char *path, Error *error);
