@@ -179,7 +179,8 @@ static void advise(const Training *training, Error *error) {
     else
         error_set(error, "%s; %s; make room or allow writing there, then repeat the command with --resume",
                   cause.message,
-                  file_exists(checkpoint) && !starting ? "the last good checkpoint is kept" : "no training was lost");
+                  file_exists(checkpoint) && !starting ? "the last good checkpoint is kept"
+                                                       : "this run has no checkpoint yet");
     free(checkpoint);
 }
 

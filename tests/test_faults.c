@@ -205,6 +205,24 @@ static void a_kill_at_any_write_loses_nothing(void **state) {
     break_changes(TRAIN, "kill", 1);
 }
 
+static void a_run_without_a_checkpoint_needs_its_weights_again(void **state) {
+    (void)state;
+    Job job = jobs[TRAIN];
+    const char *weights = scratch_path("first.safetensors");
+    empty_folder();
+    expect(launch(&job, "none", 0, "--resume"), 0, "holds no run to resume, so a new one begins from scratch");
+    assert_int_equal(rename(scratch_path("run/" BEST_FILE), weights), 0);
+    empty_folder();
+    job.words[4] = "--weights";
+    job.words[5] = weights;
+    expect(launch(&job, "kill", 14, NULL), -1, "");
+    expect(launch(&jobs[TRAIN], "none", 0, "--resume"), 1,
+           "first.safetensors, and this command would begin from scratch");
+    assert_false(file_exists(scratch_path("run/" LAST_FILE)));
+    job.words[5] = scratch_path("./first.safetensors");
+    expect(launch(&job, "none", 0, "--resume"), 0, "begins again from the weights");
+}
+
 static void a_signal_saves_the_very_step(void **state) {
     (void)state;
     const Job *job = unbroken(TRAIN);
@@ -283,6 +301,7 @@ int main(int count, char **words) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_signal_saves_the_very_step),
         cmocka_unit_test(only_a_request_replaces_a_run),
+        cmocka_unit_test(a_run_without_a_checkpoint_needs_its_weights_again),
         cmocka_unit_test(kills_at_random_moments_lose_nothing),
         cmocka_unit_test(a_kill_at_any_write_loses_nothing),
         cmocka_unit_test(a_failure_at_any_write_of_slim_loses_nothing),

@@ -10,12 +10,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { LOCK_TRIES = 10, LOCK_PAUSE_MICROSECONDS = 50000 };
+#define INPUTS_MARK "# The run began "
+
+enum { LOCK_TRIES = 10, LOCK_PAUSE_MICROSECONDS = 50000, MOST_STARTING_BYTES = 1 << 20 };
 
 static const char *const own_outputs[] = {RECIPE_FILE,  SPLIT_FILE,   ANCHORS_FILE, LATENCY_FILE,
                                           READING_FILE, SKIPPED_FILE, NULL};
@@ -80,14 +83,59 @@ bool run_read_recipe(const RunRequest *request, Recipe *recipe, Error *error) {
     return ok;
 }
 
+static void print_path(GString *text, const char *option, const char *path) {
+    if (!path)
+        return;
+    char *whole = g_canonicalize_filename(path, NULL), *shown = g_filename_display_name(whole);
+    g_string_append_printf(text, " %s %s", option, g_strdelimit(shown, "\r\n", '?'));
+    g_free(shown);
+    g_free(whole);
+}
+
+// The options that decide what is trained, and that no recipe holds. Freed with g_free.
+static char *print_inputs(const RunRequest *request) {
+    GString *text = g_string_new(request->weights ? "from" : "from scratch");
+    print_path(text, "the weights", request->weights);
+    print_path(text, "with --teacher", request->teacher);
+    print_path(text, "with --latency", request->latency);
+    if (request->width != 0)
+        g_string_append_printf(text, " with --width %g", request->width);
+    if (request->reading.labelled_on != LABELLED_ON_AUTO)
+        g_string_append_printf(text, " with --labelled-on %s",
+                               request->reading.labelled_on == LABELLED_ON_UPRIGHT ? "upright" : "stored");
+    return g_string_free(text, false);
+}
+
+// Without a checkpoint to stand for them, an option that was left out would train something else.
+static bool check_inputs(const char *path, const char *inputs, Error *error) {
+    char *text = file_read_text(path, MOST_STARTING_BYTES, error), *rest = text;
+    if (!text)
+        return false;
+    const char *line = text_next_line(&rest);
+    bool ok = !line || !text_starts_with(line, INPUTS_MARK) || strcmp(line + strlen(INPUTS_MARK), inputs) == 0 ||
+              FAIL(error,
+                   "%s: the run has no checkpoint yet, so repeat its whole command, or start another with --overwrite; "
+                   "it began %s, and this command would begin %s",
+                   path, line + strlen(INPUTS_MARK), inputs);
+    free(text);
+    return ok;
+}
+
 bool run_recall(RunRequest *request, Error *error) {
     bool starting = run_is_starting(request->folder);
     if (!starting && (holds(request->folder, request->outputs[0]) || !run_claim(request, false, error)))
         return run_read_recipe(request, &request->recipe, error);
-    log_warning("%s: holds no checkpoint yet, so the run starts from the beginning", request->folder);
     request->resume = false;
-    char *path = path_join(request->folder, STARTING_FILE);
-    bool ok = !starting || recipe_read_printed(&request->recipe, path, error);
+    char *path = path_join(request->folder, STARTING_FILE), *inputs = print_inputs(request);
+    bool ok = !starting || (recipe_read_printed(&request->recipe, path, error) && check_inputs(path, inputs, error));
+    // A run that was killed while it read its data has left no trace, and looks like a mistyped folder.
+    if (!starting)
+        log_warning("%s: holds no run to resume, so a new one begins %s, with only the options given here; if you "
+                    "meant another --out, press Ctrl-C",
+                    request->folder, inputs);
+    else if (ok)
+        log_warning("%s: holds no checkpoint yet, so the run begins again %s", request->folder, inputs);
+    g_free(inputs);
     free(path);
     return ok;
 }
@@ -166,7 +214,10 @@ bool run_write_text(const Run *run, const char *name, const char *text, Error *e
 }
 
 bool run_clear(Run *run, const RunRequest *request, const char *recipe, Error *error) {
+    char *inputs = print_inputs(request), *text = text_format(INPUTS_MARK "%s\n%s", inputs, recipe);
     run->is_taken =
-        run_lock(run, error) && check_vacant(request, error) && run_write_text(run, STARTING_FILE, recipe, error);
+        run_lock(run, error) && check_vacant(request, error) && run_write_text(run, STARTING_FILE, text, error);
+    free(text);
+    g_free(inputs);
     return run->is_taken && file_sync(run->folder, error) && run_claim(request, true, error);
 }
