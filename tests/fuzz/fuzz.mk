@@ -1,4 +1,4 @@
-# make fuzz, fuzz-short and test-threads. Each compiles only the files that it needs, and ignores OpenMP's pragmas.
+# make fuzz, fuzz-short and test-threads. Each compiles only a part of the program, and ignores OpenMP's pragmas.
 FUZZ_TARGETS ?= cfg labels pickle safetensors darknet
 FUZZ_SECONDS ?= 60
 FUZZ := $(BUILD)/fuzz
@@ -6,8 +6,8 @@ FUZZ_CC = clang -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=addres
 MODEL_SOURCES := $(wildcard base/*.c nn/graph/*.c nn/ops/*.c nn/blocks/*.c) nn/model.c nn/passes/differentiate.c \
 	nn/formats/stored_cfg.c tests/support/scratch.c tests/support/small_model.c
 IMAGE_SOURCES := $(wildcard data/codecs/*.c) $(addprefix data/,codec.c image.c guard.c resize.c)
-FUZZ_SOURCES := $(sort $(MODEL_SOURCES) $(IMAGE_SOURCES) $(wildcard nn/formats/*.c data/readers/*.c) nn/transfer.c \
-	data/problems.c data/table.c tests/support/torch_writer.c tests/support/yolov5_network.c)
+FUZZ_SOURCES := $(sort $(MODEL_SOURCES) $(IMAGE_SOURCES) $(wildcard nn/formats/*.c data/*.c data/readers/*.c) \
+	nn/transfer.c tests/support/torch_writer.c tests/support/yolov5_network.c)
 
 .PHONY: fuzz fuzz-short test-threads $(FUZZ_TARGETS:%=fuzz/%) $(FUZZ_TARGETS:%=fuzz-short/%)
 
