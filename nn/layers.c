@@ -9,7 +9,7 @@ static size_t trained_values(const Graph *graph, const Node *node) {
     size_t count = 0;
     for (int i = 0; i < node->parameter_count; i++) {
         const Parameter *parameter = &graph->parameters[node->parameters[i]];
-        if (parameter->role != ROLE_MEAN && parameter->role != ROLE_VARIANCE)
+        if (!parameter_is_statistic(parameter))
             count += shape_count(parameter->shape);
     }
     return count;

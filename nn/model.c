@@ -203,7 +203,7 @@ Summary model_summary(const Model *model, int size) {
     Graph graph = graph_copy(&model->graph);
     for (int i = 0; i < graph.parameter_count; i++) {
         const Parameter *parameter = &graph.parameters[i];
-        if (parameter->role != ROLE_MEAN && parameter->role != ROLE_VARIANCE)
+        if (!parameter_is_statistic(parameter))
             summary.parameters += shape_count(parameter->shape);
         if (parameter->role == ROLE_GAMMA)
             summary.channels += parameter->shape.channels;

@@ -40,11 +40,12 @@ static Fate fate_of(const Graph *graph, int index, const Graph *source) {
 static char *list_layers(const Graph *graph, const Graph *source, Fate fate) {
     char list[MOST_LISTED * (NAME_SIZE + 16)] = "";
     int count = 0, length = 0;
-    for (int first = 0, end = 0; first < graph->parameter_count; first = end) {
+    for (int first = 0, end; first < graph->parameter_count; first = end) {
         const char *name = graph->parameters[first].name;
         int name_length = (int)strcspn(name, "."), met = 0;
-        for (; end < graph->parameter_count && strncmp(graph->parameters[end].name, name, name_length + 1) == 0; end++)
-            met += fate_of(graph, end, source) == fate;
+        end = graph_layer_end(graph, first);
+        for (int i = first; i < end; i++)
+            met += fate_of(graph, i, source) == fate;
         if (met && ++count <= MOST_LISTED)
             length += snprintf(list + length, sizeof list - length, "%s%s%.*s", length ? ", " : "",
                                met < end - first ? "part of " : "", name_length, name);

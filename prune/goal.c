@@ -32,7 +32,7 @@ double goal_node_cost(const Goal *goal, const Graph *graph, int index, const int
         return node_cost(graph, node).flops * inputs * outputs;
     for (int i = 0; i < node->parameter_count; i++) {
         const Parameter *parameter = PARAMETER(graph, node, i);
-        if (parameter->role != ROLE_MEAN && parameter->role != ROLE_VARIANCE)
+        if (!parameter_is_statistic(parameter))
             cost += (double)shape_count(parameter->shape) * outputs * (parameter->role == ROLE_WEIGHT ? inputs : 1);
     }
     return cost;

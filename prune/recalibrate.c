@@ -14,7 +14,7 @@ enum { MOST_BATCH = 16, MOST_MODELS = 2 };
 static void average_in(const Graph *graph, const float *values, int count, float *means) {
     for (int i = 0; i < graph->parameter_count; i++) {
         const Parameter *parameter = &graph->parameters[i];
-        if (parameter->role == ROLE_MEAN || parameter->role == ROLE_VARIANCE)
+        if (parameter_is_statistic(parameter))
             for (size_t j = parameter->offset; j < parameter->offset + shape_count(parameter->shape); j++)
                 means[j] = count ? means[j] + (values[j] - means[j]) / (float)(count + 1) : values[j];
     }

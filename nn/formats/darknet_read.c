@@ -120,7 +120,7 @@ bool darknet_load_backbone(Model *model, const char *path, Error *error) {
         return false;
     int end = 0;
     while (graph->parameters[end].offset < count && !parameter_is_head(graph, end))
-        end = darknet_layer_end(graph, end);
+        end = graph_layer_end(graph, end);
     if (!end || graph->parameters[end].offset != count)
         return FAIL(error,
                     "%s: does not end where a layer before the cfg's first [yolo] does; it is cut short, or the "

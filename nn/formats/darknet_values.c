@@ -28,14 +28,6 @@ bool darknet_count_values(const char *path, size_t *count, Error *error) {
     return true;
 }
 
-int darknet_layer_end(const Graph *graph, int first) {
-    const char *name = graph->parameters[first].name;
-    int end = first;
-    while (end < graph->parameter_count && strncmp(graph->parameters[end].name, name, strcspn(name, ".") + 1) == 0)
-        end++;
-    return end;
-}
-
 // Darknet's weights are (filters, inputs, size, size). Returns the place in the file after this parameter's.
 static float *exchange_parameter(const Parameter *parameter, float *values, float *stored, bool saving) {
     Shape shape = parameter->shape;
@@ -54,7 +46,7 @@ static void exchange(const Model *model, float *stored, size_t count, bool savin
     static const Role order[] = {ROLE_BIAS, ROLE_GAMMA, ROLE_MEAN, ROLE_VARIANCE, ROLE_WEIGHT};
     const Graph *graph = &model->graph;
     for (int first = 0, end; first < graph->parameter_count && graph->parameters[first].offset < count; first = end) {
-        end = darknet_layer_end(graph, first);
+        end = graph_layer_end(graph, first);
         for (int role = 0; role < COUNT_OF(order); role++)
             for (int i = first; i < end; i++)
                 if (graph->parameters[i].role == order[role])
@@ -113,7 +105,7 @@ bool darknet_save_values(const Model *model, const char *path, Error *error) {
     memcpy(stored, &(Header){.minor = 2}, sizeof(Header));
     exchange(model, stored + lead, count, true);
     for (int first = 0, end; first < model->graph.parameter_count; first = end) {
-        end = darknet_layer_end(&model->graph, first);
+        end = graph_layer_end(&model->graph, first);
         lift_variances(&model->graph, first, end, stored + lead);
     }
     bool ok = file_write(path, stored, (lead + count) * sizeof(float), error);

@@ -9,6 +9,3 @@ bool darknet_count_values(const char *path, size_t *count, Error *error);
 bool darknet_load_values(Model *model, const char *path, size_t count, Error *error);
 
 bool darknet_save_values(const Model *model, const char *path, Error *error);
-
-// The parameter after the last of the layer that starts with `first`.
-int darknet_layer_end(const Graph *graph, int first);

@@ -69,6 +69,14 @@ int graph_find_parameter(const Graph *graph, const char *name) {
     return NONE;
 }
 
+int graph_layer_end(const Graph *graph, int first) {
+    const char *name = graph->parameters[first].name;
+    int end = first;
+    while (end < graph->parameter_count && strncmp(graph->parameters[end].name, name, strcspn(name, ".") + 1) == 0)
+        end++;
+    return end;
+}
+
 static int occurrences(const int *tensors, int count, int tensor) {
     int found = 0;
     for (int i = 0; i < count; i++)

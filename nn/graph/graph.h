@@ -30,8 +30,13 @@ typedef struct {
     float padding; // the value of that padding
 } Parameter;
 
+// BN's running mean and variance, which are measured and not learnt.
+static inline bool parameter_is_statistic(const Parameter *parameter) {
+    return parameter->role == ROLE_MEAN || parameter->role == ROLE_VARIANCE;
+}
+
 static inline bool parameter_is_trained(const Parameter *parameter) {
-    return !parameter->frozen && parameter->role != ROLE_MEAN && parameter->role != ROLE_VARIANCE;
+    return !parameter->frozen && !parameter_is_statistic(parameter);
 }
 
 typedef struct {
@@ -72,9 +77,8 @@ int graph_find_parameter(const Graph *graph, const char *name);
 int graph_producer(const Graph *graph, int tensor);
 int graph_sole_reader(const Graph *graph, int tensor); // NONE also for a tensor that is kept, or read twice
 
-static inline bool node_is_integer(const Graph *graph, const Node *node) {
-    return node->kind == OP_CONV && graph->tensors[node->inputs[0]].type == TYPE_U8;
-}
+// The parameter after the last of the layer whose parameters start with `first`.
+int graph_layer_end(const Graph *graph, int first);
 
 bool node_reads(const Node *node, int tensor);
 bool node_writes(const Node *node, int tensor);

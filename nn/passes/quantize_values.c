@@ -94,7 +94,7 @@ void quantize_values(const Graph *graph, Spread *const *spreads, int largest_wei
 #pragma omp parallel for schedule(dynamic)
     for (int index = 0; index < graph->node_count; index++) {
         const Node *node = &graph->nodes[index];
-        if (node->kind != OP_REQUANTIZE && !node_is_integer(graph, node))
+        if ((node->kind != OP_CONV && node->kind != OP_REQUANTIZE) || node->parameter_count <= CONV_SCALES)
             continue;
         set_scales(graph, node, spreads, values + PARAMETER(graph, node, CONV_SCALES)->offset);
         if (node->kind == OP_CONV)
