@@ -59,6 +59,15 @@ Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *e
     return model;
 }
 
+Model *model_from_text(const char *text, const char *path, int class_count, char *const *class_names, Error *error) {
+    Cfg *cfg = cfg_parse(text, "its cfg", error);
+    Model *model = cfg ? model_build(cfg, class_count, class_names, error) : NULL;
+    cfg_free(cfg);
+    if (!model)
+        error_prefix(error, "%s", path);
+    return model;
+}
+
 bool model_check_cfg(const char *path, double width, Error *error) {
     Cfg *cfg = model_read_cfg(path, width, error);
     if (!cfg)

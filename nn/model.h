@@ -30,6 +30,8 @@ bool model_check_cfg(const char *path, double width, Error *error);
 
 // Builds the graph, with all values zero. `class_names` may be NULL, for "0", "1" and so on.
 Model *model_build(Cfg *cfg, int class_count, char *const *class_names, Error *error);
+// The same, from the cfg text that the model file at `path` holds. Errors name that file.
+Model *model_from_text(const char *text, const char *path, int class_count, char *const *class_names, Error *error);
 Model *model_copy(const Model *model);
 void model_free(Model *model);
 

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "nn/formats/stored_cfg.h"
 #include "nn/transfer.h"
 
 #include <string.h>

@@ -40,12 +40,8 @@ static const char other_blocks[] =
 
 static Model *scrambled_model(const char *start, const char *extra_cfg, int class_count, Error *error) {
     char *text = text_format("%s%s", start, extra_cfg);
-    Cfg *cfg = cfg_parse(text, "selftest.cfg", error);
+    Model *model = model_from_text(text, "the self-test's model", class_count, NULL, error);
     free(text);
-    if (!cfg)
-        return NULL;
-    Model *model = model_build(cfg, class_count, NULL, error);
-    cfg_free(cfg);
     if (model)
         selftest_scramble(model);
     return model;

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "nn/formats/darknet_file.h"
 #include "nn/formats/safetensors.h"
-#include "nn/formats/stored_cfg.h"
 #include "nn/formats/yolov5_file.h"
 
 #include <errno.h>

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "nn/formats/stored_cfg.h"
 #include "nn/formats/torch_file.h"
 #include "nn/formats/yolov5_layers.h"
 

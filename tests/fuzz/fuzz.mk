@@ -4,7 +4,7 @@ FUZZ_SECONDS ?= 60
 FUZZ := $(BUILD)/fuzz
 FUZZ_CC = clang -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 MODEL_SOURCES := $(wildcard base/*.c nn/graph/*.c nn/ops/*.c nn/blocks/*.c) nn/model.c nn/passes/differentiate.c \
-	nn/formats/stored_cfg.c tests/support/scratch.c tests/support/small_model.c
+	tests/support/scratch.c tests/support/small_model.c
 IMAGE_SOURCES := $(wildcard data/codecs/*.c) $(addprefix data/,codec.c image.c guard.c resize.c)
 FUZZ_SOURCES := $(sort $(MODEL_SOURCES) $(IMAGE_SOURCES) $(wildcard nn/formats/*.c data/*.c data/readers/*.c) \
 	nn/transfer.c tests/support/torch_writer.c tests/support/yolov5_network.c)

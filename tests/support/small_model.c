@@ -1,7 +1,5 @@
 #include "tests/support/small_model.h"
 
-#include "nn/formats/stored_cfg.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 
