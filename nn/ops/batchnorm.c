@@ -37,9 +37,7 @@ static float constant(const Graph *graph, const Node *node, const float *values,
 static Value write_onnx(Exporter *exporter, const Node *node) {
     Operator norm = {
         "BatchNormalization", {exported_input(exporter, node, 0)}, {WITH_REAL("epsilon", node->attributes.epsilon)}};
-    for (int i = 0; i < node->parameter_count; i++)
-        norm.inputs[i + 1] = emit_parameter(exporter, node, i);
-    return emit(exporter, norm);
+    return emit_with_parameters(exporter, norm, node);
 }
 
 const Op op_batchnorm = {.name = "batchnorm",

@@ -44,9 +44,7 @@ static Value write_onnx(Exporter *exporter, const Node *node) {
     Operator conv = window_operator(exporter, node, "Conv");
     int groups = node->kind == OP_DEPTHWISE ? INPUT(exporter->graph, node, 0)->shape.channels : 1;
     conv.settings[MOST_SETTINGS - 1] = WITH_INTEGER("group", groups);
-    for (int i = 0; i < node->parameter_count; i++)
-        conv.inputs[i + 1] = emit_parameter(exporter, node, i);
-    return emit(exporter, conv);
+    return emit_with_parameters(exporter, conv, node);
 }
 
 const Op op_conv = {.name = "conv",

@@ -65,7 +65,7 @@ Value emit_integer(Exporter *exporter, int number) {
     return exporter->add_constant(exporter, NULL, ELEMENT_INT32, (Numbers){0}, &number);
 }
 
-Value emit_parameter(Exporter *exporter, const Node *node, int index) {
+static Value emit_parameter(Exporter *exporter, const Node *node, int index) {
     const Parameter *parameter = PARAMETER(exporter->graph, node, index);
     const float *values = exporter->values + parameter->offset;
     Shape shape = parameter->shape;
@@ -82,6 +82,12 @@ Value emit_parameter(Exporter *exporter, const Node *node, int index) {
     Value weight = exporter->add_constant(exporter, parameter->name, exporter->element, sides, moved);
     free(moved);
     return weight;
+}
+
+Value emit_with_parameters(Exporter *exporter, Operator operation, const Node *node) {
+    for (int i = 0; i < node->parameter_count; i++)
+        operation.inputs[i + 1] = emit_parameter(exporter, node, i);
+    return emit(exporter, operation);
 }
 
 Operator window_operator(const Exporter *exporter, const Node *node, const char *type) {

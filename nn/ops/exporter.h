@@ -60,6 +60,8 @@ static inline Value exported_input(const Exporter *exporter, const Node *node, i
 
 // These return the one output.
 Value emit(Exporter *exporter, Operator operation);
+// The node's parameters follow the operator's first input, in their own order and with PyTorch's order of axes.
+Value emit_with_parameters(Exporter *exporter, Operator operation, const Node *node);
 Value emit_unary(Exporter *exporter, const char *type, Value x);
 Value emit_binary(Exporter *exporter, const char *type, Value a, Value b);
 Value emit_cast(Exporter *exporter, Value x, Element element);
@@ -74,8 +76,6 @@ void emit_split(Exporter *exporter, Value x, int axis, Numbers widths, Value *pa
 // Constants.
 Value emit_real(Exporter *exporter, Element element, float number);
 Value emit_integer(Exporter *exporter, int number); // int32
-// In PyTorch's order of axes; one that is not a weight is a vector.
-Value emit_parameter(Exporter *exporter, const Node *node, int index);
 
 // An operator on the node's first input, with its size, stride and padding.
 Operator window_operator(const Exporter *exporter, const Node *node, const char *type);
