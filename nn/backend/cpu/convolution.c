@@ -6,46 +6,61 @@ void free_flat_plan(Plan *plan) {
 
 // oneDNN is as fast as ours or faster on plain passes, above all narrow ones. Ours measure faster where it would have
 // to copy a slice, stride or apply an activation, on weight gradients, and on 1x1 input gradients in f32.
-static bool suits_dnnl(const Cpu *cpu, const Sweep *sweep, OpKind kind, bool trains) {
-    bool bf16 = sweep->source.type == TYPE_BF16;
-    if (sweep->source.type == TYPE_U8) // its sums go through memory, which only AMX on a deep filter can make up for
-        return cpu->has_tiles && sweep_filter_size(sweep) >= 256;
+static bool suits_dnnl(const Cpu *cpu, const Call *call, const Workspace *work) {
+    Sweep sweep = sweep_of(call);
+    bool bf16 = sweep.source.type == TYPE_BF16;
+    if (sweep.source.type == TYPE_U8) // its sums go through memory, which only AMX on a deep filter can make up for
+        return cpu->has_tiles && sweep_filter_size(&sweep) >= 256;
     if (bf16 && cpu->has_tiles)
         return true;
     // libespalier has no oneDNN, and must detect the same. Rounding to bf16 would magnify another order of sums.
-    if (!trains && sweep->target.type == TYPE_BF16)
+    if (!work->context->stores[STORE_GRADIENTS] && sweep.target.type == TYPE_BF16)
         return false;
-    if (kind == OP_CONV_WEIGHT_GRADIENT || (!bf16 && sweep->backward && sweep->attributes.size == 1))
+    if (call->kind == OP_CONV_WEIGHT_GRADIENT || (!bf16 && sweep.backward && sweep.attributes.size == 1))
         return false;
-    return sweep->attributes.stride == 1 && sweep->attributes.activation == ACTIVATION_LINEAR &&
-           !view_is_slice(&sweep->source) && !view_is_slice(&sweep->target);
+    return sweep.attributes.stride == 1 && sweep.attributes.activation == ACTIVATION_LINEAR &&
+           !view_is_slice(&sweep.source) && !view_is_slice(&sweep.target);
 }
 
 // Counts multiplications. Transforming a value costs about as much as `lanes` of them, and a weight half as much again.
-static bool suits_winograd(const Sweep *sweep, OpKind kind, int lanes) {
-    double sources = sweep->source.shape.channels, targets = sweep->target.shape.channels, pairs = sources * targets;
-    size_t tiles = (size_t)sweep->target.shape.batch * DIVIDE_UP(sweep->height, 4) * DIVIDE_UP(sweep->width, 4);
-    double points = (double)tiles * (sweep->attributes.stride == 1 ? 36 : 81);
+static bool suits_winograd(const Cpu *cpu, const Call *call, const Workspace *work) {
+    (void)work;
+    Sweep sweep = sweep_of(call);
+    int lanes = cpu->kernels->lanes;
+    double sources = sweep.source.shape.channels, targets = sweep.target.shape.channels, pairs = sources * targets;
+    size_t tiles = (size_t)sweep.target.shape.batch * DIVIDE_UP(sweep.height, 4) * DIVIDE_UP(sweep.width, 4);
+    double points = (double)tiles * (sweep.attributes.stride == 1 ? 36 : 81);
     double cost = points * (pairs + lanes * (sources + targets)) + 36 * pairs * 1.5 * lanes;
     // The other methods are further from the peak on weight gradients.
-    return cost < (kind == OP_CONV_WEIGHT_GRADIENT ? 1.05 : 0.95) * 9 * (double)sweep->points * pairs;
+    return cost < (call->kind == OP_CONV_WEIGHT_GRADIENT ? 1.05 : 0.95) * 9 * (double)sweep.points * pairs;
+}
+
+static void offer(Cpu *cpu, MethodChoice choice) {
+    if (choice.method)
+        cpu->choices[cpu->choice_count++] = choice;
+}
+
+const Method *convolution_choose_methods(Cpu *cpu, const Method *forced) {
+    const Kernels *kernels = cpu->kernels;
+    offer(cpu, forced ? (MethodChoice){forced, NULL} : (MethodChoice){kernels->winograd, suits_winograd});
+    // Winograd's method takes few calls, so forcing it leaves the rest as they were.
+    if (kernels == &kernels_baseline || (forced && forced != kernels->winograd)) {
+        offer(cpu, (MethodChoice){kernels->blas, NULL});
+        offer(cpu, (MethodChoice){kernels->direct, NULL});
+    } else {
+        offer(cpu, (MethodChoice){dnnl_method(), suits_dnnl});
+        offer(cpu, (MethodChoice){kernels->direct, NULL});
+        offer(cpu, (MethodChoice){dnnl_method(), NULL});
+        offer(cpu, (MethodChoice){kernels->blas, NULL});
+    }
+    return forced ? forced : cpu->choices[1].method;
 }
 
 Plan *convolution_plan(const Cpu *cpu, const Call *call, const Workspace *work, const Method **method) {
-    Sweep sweep = sweep_of(call);
-    const Kernels *kernels = cpu->kernels;
-    const Method *suited = suits_winograd(&sweep, call->kind, kernels->lanes) ? kernels->winograd : NULL;
-    const Method *first = cpu->forced ? cpu->forced : suited;
-    bool trains = work->context->stores[STORE_GRADIENTS] != NULL;
-    const Method *preferred = suits_dnnl(cpu, &sweep, call->kind, trains) ? dnnl_method() : NULL;
-    const Method *portable[] = {first, kernels->blas, kernels->direct, NULL, NULL};
-    const Method *usual[] = {first, preferred, kernels->direct, dnnl_method(), kernels->blas};
-    // Winograd's method takes few calls, so forcing it leaves the rest as they were.
-    bool is_usual = kernels != &kernels_baseline && (!cpu->forced || cpu->forced == kernels->winograd);
     Plan *plan = NULL;
-    for (int i = 0; i < COUNT_OF(usual) && !plan; i++) {
-        *method = is_usual ? usual[i] : portable[i];
-        plan = *method ? (*method)->plan(call, work) : NULL;
+    for (const MethodChoice *choice = cpu->choices; !plan && choice < cpu->choices + cpu->choice_count; choice++) {
+        *method = choice->method;
+        plan = !choice->suits || choice->suits(cpu, call, work) ? choice->method->plan(call, work) : NULL;
     }
     return plan;
 }

@@ -20,6 +20,9 @@ struct Method {
 
 void free_flat_plan(Plan *plan); // for plans that own nothing else
 
+// Fills the CPU's choices, with `forced` first unless it is NULL. Returns the method to name the device after.
+const Method *convolution_choose_methods(Cpu *cpu, const Method *forced);
+
 // Chooses a method, and returns its plan. `call` must outlive it.
 Plan *convolution_plan(const Cpu *cpu, const Call *call, const Workspace *work, const Method **method);
 

@@ -36,14 +36,24 @@ struct Kernels {
 extern const Kernels kernels_avx512bf16, kernels_avx512, kernels_avx2, kernels_baseline;
 extern const Kernel cpu_loss, cpu_distill, cpu_detect;
 
+typedef struct Cpu Cpu;
+
 typedef struct {
+    const Method *method;
+    bool (*suits)(const Cpu *cpu, const Call *call, const Workspace *work); // NULL if it is offered every call
+} MethodChoice;
+
+enum { MOST_METHOD_CHOICES = 5 };
+
+struct Cpu {
     Device device;
     const Kernels *kernels;
-    const Method *forced; // the method to try first for every convolution, or NULL to choose for each
-    bool has_tiles;       // AMX, which only oneDNN uses
+    MethodChoice choices[MOST_METHOD_CHOICES]; // a convolution goes to the first that suits it and takes it
+    int choice_count;
+    bool has_tiles; // AMX, which only oneDNN uses
     bool byte_dot;
     int threads;
-} Cpu;
+};
 
 Program *cpu_compile(Device *device, const Context *context, const Call *calls, int count, Error *error);
 bool cpu_load_weights(Program *program, Error *error);

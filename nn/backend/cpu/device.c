@@ -142,7 +142,7 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
     if (!read_forced_method(kernels, &forced, error))
         return NULL;
     Cpu *cpu = NEW(Cpu, 1);
-    *cpu = (Cpu){.kernels = kernels, .forced = forced, .has_tiles = has_tiles()};
+    *cpu = (Cpu){.kernels = kernels, .has_tiles = has_tiles()};
     // A set below the best stands in for a processor that has only that set.
     cpu->byte_dot = set == 0 && cpu_has_byte_dot(kernels);
     cpu->threads = threads > 0 ? threads : cpu_core_count();
@@ -168,10 +168,7 @@ Device *cpu_open(int threads, const char *instruction_set, Error *error) {
                            .run = cpu_run,
                            .free_program = cpu_free_program,
                            .close = close_device};
-    const Method *usual = kernels == &kernels_baseline ? kernels->blas
-                          : dnnl_method()              ? dnnl_method()
-                                                       : kernels->direct;
-    const char *method = (forced ? forced : usual)->name;
+    const char *method = convolution_choose_methods(cpu, forced)->name;
     snprintf(cpu->device.name, sizeof cpu->device.name, "CPU (%s, %s, %d thread%s)", names[set], method, cpu->threads,
              cpu->threads == 1 ? "" : "s");
     return &cpu->device;

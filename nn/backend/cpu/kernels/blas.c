@@ -147,10 +147,11 @@ static bool run(const Plan *base, const Workspace *work, const void *packed) {
                 convolve_tile(plan, packed, tile, scratch);
         }
     }
-    if (gradient && call->gradients[CONV_WEIGHT])
-        KERNEL(sum_parts)
-    (call->gradients[CONV_WEIGHT], part_gradient(plan, work->scratch), weight_count(&plan->sweep), work->threads,
-     plan->part_size / sizeof(float));
+    if (gradient && call->gradients[CONV_WEIGHT]) {
+        const float *parts = part_gradient(plan, work->scratch);
+        size_t count = weight_count(&plan->sweep), step = plan->part_size / sizeof(float);
+        KERNEL(sum_parts)(call->gradients[CONV_WEIGHT], parts, count, work->threads, step);
+    }
     if (gradient && call->gradients[CONV_BIAS])
         KERNEL(sum_rows)(&plan->sweep.target, work, call->gradients[CONV_BIAS]);
     return true;

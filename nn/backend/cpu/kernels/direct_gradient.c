@@ -294,7 +294,7 @@ void KERNEL(direct_gradient_run)(const Plan *base, const Workspace *work) {
     for (int part = 0; part < plan->line_parts * plan->plane_parts; part++)
         run_part(plan, work, part);
     size_t count = sweep_filter_size(&plan->sweep) * plan->sweep.target.shape.channels;
+    size_t step = plan->sums_size / sizeof(float);
     if (plan->line_parts > 1)
-        KERNEL(sum_parts)
-    (gradients[CONV_WEIGHT], (float *)work->scratch, count, plan->line_parts, plan->sums_size / sizeof(float));
+        KERNEL(sum_parts)(gradients[CONV_WEIGHT], (float *)work->scratch, count, plan->line_parts, step);
 }
