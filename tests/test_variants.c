@@ -1,5 +1,6 @@
 // Cfgs that insert and swap layers of their base, and what becomes of the base's weights.
 #include "base/files.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "nn/transfer.h"
@@ -85,6 +86,22 @@ static void slips_are_named(void **state) {
     }
 }
 
+// Rewriting all of it, word by word, would take minutes.
+static void a_huge_list_of_inputs_is_refused_at_once(void **state) {
+    (void)state;
+    enum { WORDS = 500000 };
+    char *list = NEW(char, 2 * WORDS + 1);
+    for (int i = 0; i < 2 * WORDS; i++)
+        list[i] = i % 2 ? ',' : 'a';
+    char *base = text_format("[net]\n[conv]\nname=a\nfilters=8\n[concat]\nfrom=%s\n[yolo]\nanchors=4,4\n", list);
+    double start = clock_seconds();
+    assert_null(variant_of(base, "[se]\nname=x\nafter=a\n"));
+    assert_contains(error.message, "base.cfg:6: [concat] takes at most 8 in from=");
+    assert_true(clock_seconds() - start < 5);
+    free(base);
+    free(list);
+}
+
 static Readings heads_of(const Model *model) {
     EngineOptions options = selftest_options(PURPOSE_HEADS, TYPE_F64);
     Device *device = reference_open();
@@ -164,6 +181,7 @@ int main(void) {
         cmocka_unit_test(the_papers_cfgs_add_what_their_modules_hold),
         cmocka_unit_test(a_new_layer_takes_over_the_readers),
         cmocka_unit_test(slips_are_named),
+        cmocka_unit_test(a_huge_list_of_inputs_is_refused_at_once),
         cmocka_unit_test(pretrained_outputs_survive_new_blocks),
         cmocka_unit_test(new_blocks_learn_from_their_start),
     };

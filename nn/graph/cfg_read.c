@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "nn/graph/cfg_names.h"
 #include "nn/graph/cfg_parts.h"
+#include "nn/graph/kinds.h"
 
 #include <string.h>
 
@@ -48,10 +49,11 @@ typedef struct {
     bool inserted;
 } Takeover;
 
-// `reader` is the number that the section with this from= had before.
+// `reader` is the number that the section with this from= had before. A list that is too long is kept just long enough
+// to be refused later.
 static void reroute_from(Entry *from, int reader, Takeover takeover) {
-    char *text = text_copy(""), *rest = from->value;
-    for (char *word; (word = strtok_r(rest, CFG_LIST_SEPARATORS, &rest));) {
+    char *text = text_copy(""), *rest = from->value, *word;
+    for (int count = 0; count <= MOST_OPERANDS && (word = strtok_r(rest, CFG_LIST_SEPARATORS, &rest)); count++) {
         const char *gap = *text ? ", " : "";
         char *before = text;
         double number;
