@@ -196,17 +196,20 @@ static bool needs_stated_width(const Cut *cut, const Node *node) {
            (narrows(cut, node->outputs[0]) || (node->sized_by_input && narrows(cut, node->inputs[0])));
 }
 
+static void state_width(Cfg *cfg, const Node *node, const char *suffix, int width) {
+    char *key = text_format("%s%s", node->name, suffix), *text = text_format("%d", width);
+    cfg_set(cfg, "widths", key, text);
+    free(key);
+    free(text);
+}
+
 // Groups no longer share their input evenly.
 static void state_group_inputs(const Cut *cut, Cfg *cfg) {
     const Graph *graph = cut->graph;
     for (const Node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         const Node *split = node->kind == OP_CONV ? &graph->nodes[graph_producer(graph, node->inputs[0])] : NULL;
-        if (!split || split->kind != OP_SPLIT || split->line != node->line) // on another line, it is a [route]
-            continue;
-        char *key = text_format("%s.inputs", node->name), *text = text_format("%d", kept_width(cut, node->inputs[0]));
-        cfg_set(cfg, "widths", key, text);
-        free(key);
-        free(text);
+        if (split && split->kind == OP_SPLIT && split->line == node->line) // on another line, it is a [route]
+            state_width(cfg, node, ".inputs", kept_width(cut, node->inputs[0]));
     }
 }
 
@@ -215,16 +218,10 @@ static Model *build_narrower(const Cut *cut, const Model *model, Error *error) {
     if (!cfg)
         return NULL;
     for (const Node *node = cut->graph->nodes; node < cut->graph->nodes + cut->graph->node_count; node++) {
-        int width = kept_width(cut, node->outputs[0]);
-        if (cut->vanished[node - cut->graph->nodes] && !node->starts_branch) {
+        if (cut->vanished[node - cut->graph->nodes] && !node->starts_branch)
             cfg_unset(cfg, "widths", node->name);
-            continue;
-        }
-        if (!needs_stated_width(cut, node))
-            continue;
-        char *text = text_format("%d", width);
-        cfg_set(cfg, "widths", node->name, text);
-        free(text);
+        else if (needs_stated_width(cut, node))
+            state_width(cfg, node, "", kept_width(cut, node->outputs[0]));
     }
     state_group_inputs(cut, cfg);
     Model *narrower = model_build(cfg, cut->graph->heads.class_count, model->class_names, error);

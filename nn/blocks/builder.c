@@ -56,6 +56,13 @@ int read_repeats(Builder *builder) {
     return repeats == 1 ? 1 : GREATER(1, (int)lrintf((float)repeats * builder->depth_multiple));
 }
 
+int stated_width(Builder *builder, Name name, int least, int most, int otherwise) {
+    if (!builder->failed && builder->widths)
+        builder->failed = !cfg_integer(builder->widths, within(builder->layer, name.text).text, least, most, &otherwise,
+                                       builder->error);
+    return otherwise;
+}
+
 bool read_activation(Section *section, const char *key, Activation *activation, Error *error) {
     static const char *const words[ACTIVATION_COUNT] = {"linear",    "silu",    "relu", "leaky",
                                                         "hardswish", "sigmoid", "mish"};
@@ -154,8 +161,8 @@ static int build_offsets(Builder *builder, Name name, int x, Attributes window) 
 
 int build_conv(Builder *builder, Name name, int x, int filters, Attributes attributes, bool bias) {
     Node node = start_node(builder, OP_CONV, name, attributes, x);
-    if (!builder->failed && builder->widths && !attributes.precise)
-        builder->failed = !cfg_integer(builder->widths, node.name, 1, MOST_FILTERS, &filters, builder->error);
+    if (!attributes.precise)
+        filters = stated_width(builder, name, 1, MOST_FILTERS, filters);
     node.sized_by_input = builder->sized_by_input;
     node.starts_branch = builder->in_new_branch;
     builder->in_new_branch = false;
@@ -190,12 +197,8 @@ int build_activation(Builder *builder, Activation activation, int x) {
 }
 
 bool start_branch(Builder *builder, Name name) {
-    int width = 1;
-    name = within(builder->layer, within(name.text, "conv").text);
-    if (!builder->failed && builder->widths)
-        builder->failed = !cfg_integer(builder->widths, name.text, 0, MOST_FILTERS, &width, builder->error);
-    builder->in_new_branch = width > 0;
-    return width > 0;
+    builder->in_new_branch = stated_width(builder, within(name.text, "conv"), 0, MOST_FILTERS, 1) > 0;
+    return builder->in_new_branch;
 }
 
 int build_strided_unit(Builder *builder, Name name, int x, int filters, Attributes window) {

@@ -36,6 +36,9 @@ int read_filters(Builder *builder); // required; scaled by the width multiple, a
 int read_repeats(Builder *builder); // scaled by the depth multiple
 bool read_activation(Section *section, const char *key, Activation *activation, Error *error);
 
+// What [widths] says of a part of this layer.
+int stated_width(Builder *builder, Name name, int least, int most, int otherwise);
+
 // The stride of a map that a head reads.
 int stride_of(Builder *builder, int tensor);
 

@@ -15,12 +15,8 @@ typedef struct {
     int inputs[MOST_GROUPS];
 } Groups;
 
-// A key of [widths], within the layer.
-static int stated_width(Builder *builder, Name name, int otherwise) {
-    if (!builder->failed && builder->widths)
-        builder->failed = !cfg_integer(builder->widths, name_of("%s.%s", builder->layer, name.text).text, 1,
-                                       4 * MOST_FILTERS, &otherwise, builder->error);
-    return otherwise;
+static int stated_channels(Builder *builder, Name name, int otherwise) {
+    return stated_width(builder, name, 1, 4 * MOST_FILTERS, otherwise);
 }
 
 // The activation stays beside the bias, which is how the pad pass keeps a sigmoid's padding at zero.
@@ -50,7 +46,7 @@ static int build_groups(Builder *builder, int x, int filters, int count, Attribu
         builder_fail(builder,
                      "groups= is at most %d, unless it equals both the filters (%d) and the input's channels (%d)",
                      MOST_GROUPS, filters, channels);
-    else if (filters % count || (channels % count && !stated_width(builder, name_of("conv.0.inputs"), 0)))
+    else if (filters % count || (channels % count && !stated_channels(builder, name_of("conv.0.inputs"), 0)))
         builder_fail(builder, "groups=%d must divide both the filters (%d) and the input's channels (%d)", count,
                      filters, channels);
     if (builder->failed)
@@ -58,7 +54,7 @@ static int build_groups(Builder *builder, int x, int filters, int count, Attribu
     Groups groups = {.window = window, .bias = bias, .filters = filters / count};
     int sum = 0;
     for (int i = 0; i < count; i++)
-        sum += groups.inputs[i] = stated_width(builder, name_of("conv.%d.inputs", i), GREATER(1, channels / count));
+        sum += groups.inputs[i] = stated_channels(builder, name_of("conv.%d.inputs", i), GREATER(1, channels / count));
     if (sum != channels)
         builder_fail(builder, "[widths] gives its groups %d inputs in all, but there are %d", sum, channels);
     return build_range(builder, &groups, x, 0, count);
@@ -74,8 +70,8 @@ int read_groups(Builder *builder) {
 // changed.
 static bool is_depthwise(Builder *builder, int groups, int filters, int channels) {
     bool alike = groups == read_integer(builder, "filters", 1, MOST_FILTERS, 0) || groups == filters;
-    return groups == GROUPS_DEPTHWISE || (alike && !stated_width(builder, name_of("conv.0.inputs"), 0) &&
-                                          (filters == channels || stated_width(builder, name_of("conv"), 0)));
+    return groups == GROUPS_DEPTHWISE || (alike && !stated_channels(builder, name_of("conv.0.inputs"), 0) &&
+                                          (filters == channels || stated_channels(builder, name_of("conv"), 0)));
 }
 
 static int build_grouped(Builder *builder, int x, int groups, Attributes window, bool normalized) {
@@ -85,7 +81,7 @@ static int build_grouped(Builder *builder, int x, int groups, Attributes window,
     if (window.deformable)
         builder_fail(builder, "a deformable convolution cannot have groups=");
     if (is_depthwise(builder, groups, filters, channels)) {
-        filters = stated_width(builder, name_of("conv"), filters);
+        filters = stated_channels(builder, name_of("conv"), filters);
         if (filters != channels)
             builder_fail(builder, "a depthwise convolution has as many filters as its input has channels, %d, not %d",
                          channels, filters);
