@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "nn/ops/op.h"
 
+#include <glib.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,26 +47,27 @@ double latency_of_node(const Latencies *latencies, const Node *node, const int *
     return milliseconds;
 }
 
+void latencies_name_device(Latencies *latencies, const Device *device, Type precision) {
+    snprintf(latencies->device, sizeof latencies->device, "%s, %s", device->name, type_name(precision));
+}
+
 bool latencies_are_of(const Latencies *latencies, const Device *device, Type precision) {
-    char name[sizeof latencies->device];
-    snprintf(name, sizeof name, "%s, %s", device->name, type_name(precision));
-    return strcmp(name, latencies->device) == 0;
+    Latencies here;
+    latencies_name_device(&here, device, precision);
+    return strcmp(here.device, latencies->device) == 0;
 }
 
 bool latencies_write(const Latencies *latencies, const char *path, Error *error) {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
-    fprintf(stream, "[latency]\ndevice=%s\nsize=%d\nfixed=%.9g\n\n", latencies->device, latencies->size,
-            latencies->fixed);
-    fputs("# Lanes; then milliseconds for the node, each input, each output, and each pair of them.\n[nodes]\n",
-          stream);
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "[latency]\ndevice=%s\nsize=%d\nfixed=%.9g\n\n", latencies->device, latencies->size,
+                    latencies->fixed);
+    g_string_append(
+        text, "# Lanes; then milliseconds for the node, each input, each output, and each pair of them.\n[nodes]\n");
     for (const NodeLatency *node = latencies->nodes; node != latencies->nodes + latencies->count; node++)
-        fprintf(stream, "%s=%d, %.9g, %.9g, %.9g, %.9g\n", node->key, node->lanes, node->terms[0], node->terms[1],
-                node->terms[2], node->terms[3]);
-    fclose(stream);
-    bool ok = file_write(path, text, size, error);
-    free(text);
+        g_string_append_printf(text, "%s=%d, %.9g, %.9g, %.9g, %.9g\n", node->key, node->lanes, node->terms[0],
+                               node->terms[1], node->terms[2], node->terms[3]);
+    bool ok = file_write(path, text->str, text->len, error);
+    g_string_free(text, TRUE);
     return ok;
 }
 

@@ -29,8 +29,11 @@ void latencies_free(Latencies *latencies);
 
 bool latencies_are_of(const Latencies *latencies, const Device *device, Type precision);
 
-// Nodes that share a key each take its time.
+// The milliseconds of a node if each tensor had `widths[tensor]` channels; 0 if the table lacks it.
+double latency_of_node(const Latencies *latencies, const Node *node, const int *widths);
+
+// For measure.c. Nodes that share a key each take its time. There are LATENCY_TERMS factors.
 void latency_key(const Node *node, char *key);
 void latency_factors(const Node *node, const int *widths, int lanes, double *factors);
-double latency_of_node(const Latencies *latencies, const Node *node, const int *widths);
+void latencies_name_device(Latencies *latencies, const Device *device, Type precision);
 void latencies_sort(Latencies *latencies);

@@ -7,7 +7,6 @@
 #include "prune/stopwatch.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { SAMPLES = 24, LEAST_RUNS = 3, MOST_RUNS = 20 };
@@ -158,7 +157,7 @@ static void fit_totals(const Graph *graph, const Trial *trials, Latencies *laten
 bool latencies_measure(Device *device, Type precision, const Model *model, Latencies *latencies, Error *error) {
     const Graph *graph = &model->graph;
     *latencies = (Latencies){.size = model->size};
-    snprintf(latencies->device, sizeof latencies->device, "%s, %s", device->name, type_name(precision));
+    latencies_name_device(latencies, device, precision);
     Trial trials[SAMPLES] = {0};
     bool ok = true;
     // Out of order, so that a drift in the machine's speed does not pass for an effect of width.

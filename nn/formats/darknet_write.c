@@ -7,6 +7,7 @@
 #include "nn/blocks/darknet.h"
 #include "nn/formats/darknet_values.h"
 
+#include <glib.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -124,13 +125,10 @@ bool darknet_check_writable(const Model *model, const char *path, Error *error) 
 }
 
 static char *print_names(const Model *model) {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
+    GString *text = g_string_new(NULL);
     for (int i = 0; i < model->graph.heads.class_count; i++)
-        fprintf(stream, "%s\n", model->class_names[i]);
-    fclose(stream);
-    return text;
+        g_string_append_printf(text, "%s\n", model->class_names[i]);
+    return g_string_free(text, FALSE);
 }
 
 static bool write_companion(const char *path, const char *extension, char *text, Error *error) {
