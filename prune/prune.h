@@ -33,7 +33,3 @@ Model *prune_cut_trial(const Model *model, const bool *selected, Error *error);
 // A cut that was exact stays exact. This is the cut to use whenever there is data.
 Model *prune_cut_calibrated(Device *device, Type precision, const Model *model, const bool *selected,
                             const Subset *samples, uint64_t seed, Error *error);
-
-// Replaces the BN statistics by those of training images. This alone can cost accuracy, even if nothing was cut.
-bool prune_recalibrate(Device *device, Type precision, Model *model, const Subset *samples, uint64_t seed,
-                       Error *error);

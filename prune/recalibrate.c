@@ -1,4 +1,4 @@
-// Re-estimates BN statistics, as the mean of those of augmented batches.
+// Corrects a pruned model's BN statistics by what the cut does to those of augmented batches.
 #include "prune/prune.h"
 
 #include "base/memory.h"
@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_BATCH = 16, MOST_MODELS = 2 };
+enum { MOST_BATCH = 16, MODELS = 2 };
 
 // Takes batch number `count`'s statistics into the running means of them.
 static void average_in(const Graph *graph, const float *values, int count, float *means) {
@@ -20,17 +20,16 @@ static void average_in(const Graph *graph, const float *values, int count, float
     }
 }
 
-// Models of one input size, the largest first. They take each batch in turn, so that its images are decoded once.
+// The model before the cut and after it. They take each batch in turn, so that its images are decoded once.
 typedef struct {
-    Model *models[MOST_MODELS];
-    int count;
-    Engine *engines[MOST_MODELS];
+    Model *models[MODELS];
+    Engine *engines[MODELS];
     float *values;
 } Estimate;
 
 static bool run_batch(void *context, const Batch *batch, int number, Error *error) {
     Estimate *estimate = context;
-    for (int i = 0; i < estimate->count; i++) {
+    for (int i = 0; i < MODELS; i++) {
         Engine *engine = estimate->engines[i];
         if (!engine_compose(engine, batch->compositions, error) || !engine_run(engine, error) ||
             !engine_save(engine, STORE_VALUES, estimate->values, error))
@@ -46,12 +45,13 @@ static bool fit_batch(Device *device, const Estimate *estimate, EngineOptions *o
         size_t bytes;
         if (!engine_measure(device, estimate->models[0], options, &bytes, error))
             return false;
-        if (bytes * estimate->count <= device->free_bytes(device) / 2)
+        if (bytes * MODELS <= device->free_bytes(device) / 2)
             break;
     }
     return true;
 }
 
+// Replaces both models' statistics.
 static bool recalibrate(Device *device, Type precision, Estimate *estimate, const Subset *samples, uint64_t seed,
                         Error *error) {
     if (!samples->count)
@@ -59,25 +59,19 @@ static bool recalibrate(Device *device, Type precision, Estimate *estimate, cons
     int size = estimate->models[0]->size;
     EngineOptions options = {.purpose = PURPOSE_CALIBRATE, .height = size, .width = size, .precision = precision};
     bool ok = fit_batch(device, estimate, &options, error);
-    for (int i = 0; ok && i < estimate->count; i++) {
+    for (int i = 0; ok && i < MODELS; i++) {
         estimate->engines[i] = engine_create(device, estimate->models[i], &options, error);
         ok = estimate->engines[i] != NULL;
     }
     Loader *loader = batches_open(samples, estimate->models[0], options.batch, seed, NULL);
-    estimate->values = NEW(float, GREATER(estimate->models[0]->graph.value_count,
-                                          estimate->models[estimate->count - 1]->graph.value_count));
+    estimate->values = NEW(float, estimate->models[0]->graph.value_count);
     ok = ok && batches_visit(loader, MEASURED_IMAGES / options.batch, "re-estimating batch norm statistics", run_batch,
                              estimate, error);
     free(estimate->values);
     loader_free(loader);
-    for (int i = 0; i < MOST_MODELS; i++)
+    for (int i = 0; i < MODELS; i++)
         engine_free(estimate->engines[i]);
     return ok;
-}
-
-bool prune_recalibrate(Device *device, Type precision, Model *model, const Subset *samples, uint64_t seed,
-                       Error *error) {
-    return recalibrate(device, precision, &(Estimate){.models = {model}, .count = 1}, samples, seed, error);
 }
 
 // `before` and `after` were measured on the same images, without and with the cut. Each channel's normalised output
@@ -114,7 +108,7 @@ Model *prune_cut_calibrated(Device *device, Type precision, const Model *model, 
     if (!pruned || !memchr(selected, true, model->graph.value_count))
         return pruned;
     Model *measured = model_copy(model), *after = model_copy(pruned), *before = NULL;
-    if (recalibrate(device, precision, &(Estimate){.models = {measured, after}, .count = 2}, samples, seed, error)) {
+    if (recalibrate(device, precision, &(Estimate){.models = {measured, after}}, samples, seed, error)) {
         restore_removed_variances(measured, model, selected);
         before = prune_cut_trial(measured, selected, error); // only to lay its statistics out as the pruned model's are
     }
