@@ -38,7 +38,7 @@ endif
 OPENBLAS_FOLDER := $(wildcard $(PKG_CONFIG_SYSROOT_DIR)/usr/lib/$(shell $(CC) -print-multiarch 2>/dev/null)/openblas-openmp)
 PKG_CONFIG := PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)$(OPENBLAS_FOLDER:%=:%/pkgconfig)' pkg-config
 
-MODULES := glib-2.0 jansson libxml-2.0 libpng libjpeg libexif libwebp libtiff-4 stb yaml-0.1 libzip pangocairo openblas zlib
+MODULES := glib-2.0 jansson libxml-2.0 libpng libjpeg libexif libwebp libtiff-4 yaml-0.1 libzip pangocairo openblas zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror
 PREPROCESS := -std=c11 -D_GNU_SOURCE -DESPALIER_VERSION='"$(VERSION)"' -I. \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(MODULES) 2>/dev/null))

@@ -28,7 +28,6 @@ build libjpeg-dev             module  libjpeg
 build libexif-dev             module  libexif
 build libwebp-dev             module  libwebp
 build libtiff-dev             module  libtiff-4
-build libstb-dev              module  stb
 build libyaml-dev             module  yaml-0.1
 build libzip-dev              module  libzip
 build libcsv-dev              header  csv.h

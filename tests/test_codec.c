@@ -6,7 +6,6 @@
 
 #include <math.h>
 #include <setjmp.h>
-#include <stb_image_write.h>
 #include <stdarg.h>
 #include <string.h>
 #include <tiffio.h>
@@ -41,11 +40,25 @@ static void write_tiff(const char *path, const Image *image) {
     TIFFClose(file);
 }
 
+// Of under 256 pixels a side. The rows run upwards, and blue comes first.
+static void write_bmp(const char *path, const Image *image) {
+    enum { HEADER = 54 };
+    const uint8_t header[HEADER] = {
+        'B', 'M', [10] = HEADER, [14] = 40, [18] = image->width, [22] = image->height, [26] = 1, [28] = 24};
+    size_t stride = ROUND_UP((size_t)image->width * 3, 4), size = HEADER + stride * image->height;
+    uint8_t *bytes = memcpy(NEW(uint8_t, size), header, HEADER);
+    for (int y = 0; y < image->height; y++)
+        for (int i = 0; i < image->width * 3; i++)
+            bytes[HEADER + y * stride + i] = (uint8_t)at(image, i / 3, image->height - 1 - y, 2 - i % 3);
+    put_bytes(path, bytes, size);
+    free(bytes);
+}
+
 static const char *const files[] = {"a.png", "a.bmp", "a.tif", "webp.jpg", "a.jpg"};
 
 static void write_every_format(const Image *image) {
     assert_true(image_write("a.png", image, &error) && image_write("a.jpg", image, &error));
-    assert_true(stbi_write_bmp("a.bmp", image->width, image->height, 3, image->pixels));
+    write_bmp("a.bmp", image);
     write_tiff("a.tif", image);
     uint8_t *bytes;
     size_t size = WebPEncodeLosslessRGB(image->pixels, image->width, image->height, image->width * 3, &bytes);

@@ -1,4 +1,4 @@
-// Read here because stb_image takes no run-length files and misreads the palettes of old ones.
+// BMP has no library of its own, and stb_image takes no run-length files and misreads old palettes.
 #include "base/memory.h"
 #include "data/codecs/format.h"
 
