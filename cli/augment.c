@@ -5,27 +5,20 @@
 
 #include <limits.h>
 
-static int count_images(const Dataset *dataset, Split split) {
-    int count = 0;
-    for (int i = 0; i < dataset->sample_count; i++)
-        count += dataset->samples[i].split == split;
-    return count;
-}
-
-// Splitting afterwards would put copies of training images into validation.
+// Copies of validation images would be of no use.
 static bool split_first(Dataset *dataset, uint64_t seed, Error *error) {
     char *record;
     bool unsplit = !dataset_has_split(dataset, SPLIT_VALIDATION), ok = split_complete(dataset, seed, &record, error);
     if (ok && unsplit)
         log_note("%s has no validation split, so %d images are set aside first. 'espalier split' gives more choice.",
-                 dataset->root, count_images(dataset, SPLIT_VALIDATION));
+                 dataset->root, split_count(dataset, SPLIT_VALIDATION));
     free(record);
     return ok;
 }
 
 static void print_result(const Dataset *dataset, const char *folder, int count, const int *made, bool json) {
-    int originals = count_images(dataset, SPLIT_TRAIN), validation = count_images(dataset, SPLIT_VALIDATION);
-    int test = count_images(dataset, SPLIT_TEST);
+    int originals = split_count(dataset, SPLIT_TRAIN), validation = split_count(dataset, SPLIT_VALIDATION);
+    int test = split_count(dataset, SPLIT_TEST);
     if (json)
         print_json(json_pack("{so si si si si si si si}", "folder", json_text(folder), "train", count, "val",
                              validation, "test", test, "original", originals, "geometric", made[CHANGE_GEOMETRIC],

@@ -22,11 +22,11 @@ typedef struct {
 static Sizes label_sizes(const Subset *samples, int size, bool jitter) {
     size_t most = 0;
     for (int i = 0; i < samples->count; i++)
-        most += samples->dataset->samples[samples->indices[i]].label_count;
+        most += subset_sample(samples, i)->label_count;
     Sizes sizes = {NEW(float, most), NEW(float, most), 0};
     Random random = random_stream(0, 0);
     for (int i = 0; i < samples->count; i++) {
-        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        const Sample *sample = subset_sample(samples, i);
         float scale = (jitter ? random_uniform(&random, 0.9, 1.1) : 1) * size / GREATER(sample->width, sample->height);
         for (int j = 0; j < sample->label_count; j++) {
             const Label *label = &sample->labels[j];

@@ -24,5 +24,5 @@ typedef enum { ANCHORS_KMEANS, ANCHORS_AUTO, ANCHORS_KEEP, ANCHORS_BY_CLASSES } 
 bool anchors_choose(AnchorPolicy policy, const Subset *samples, int size, float ratio, uint64_t seed, float *anchors,
                     int count, Error *error);
 
-// Label sizes with the anchors over them, as a PNG.
+// Label sizes with the anchors over them, as a PNG or an SVG.
 bool anchors_plot(const Subset *samples, int size, const float *anchors, int count, const char *path, Error *error);

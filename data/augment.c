@@ -84,12 +84,8 @@ static Warp draw_warp(const Augmentation *augmentation, const Scene *scene, int 
     return (Warp){multiply(multiply(move, shear), multiply(turn, centred)), scale, width, height};
 }
 
-static const Sample *sample_at(const AugmentSource *source, int place) {
-    return &source->samples->dataset->samples[source->samples->indices[place]];
-}
-
 static Tile tile_of(const AugmentSource *source, int place) {
-    const Sample *sample = sample_at(source, place);
+    const Sample *sample = subset_sample(source->samples, place);
     Tile tile = {0};
     image_fit(sample->width, sample->height, source->size, &tile.image.width, &tile.image.height);
     return tile;
@@ -149,7 +145,7 @@ static bool warp_box(const Warp *warp, Box *box) {
 static void add_targets(const AugmentSource *source, const Scene *scene, const int *places, const Warp *warp, int image,
                         Targets *targets) {
     for (int i = 0; i < scene->tile_count; i++) {
-        const Sample *sample = sample_at(source, places[i]);
+        const Sample *sample = subset_sample(source->samples, places[i]);
         const Tile *tile = &scene->tiles[i];
         float across = (float)tile->image.width / (float)sample->width, left = (float)tile->left;
         float down = (float)tile->image.height / (float)sample->height, top = (float)tile->top;

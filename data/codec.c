@@ -179,14 +179,6 @@ bool image_has_end(const char *path) {
            (memcmp(end + sizeof end - 2, "\xFF\xD9", 2) == 0 || memcmp(end, "IEND", 4) == 0);
 }
 
-bool image_measure(const char *path, int *width, int *height, Error *error) {
-    ImageHeader header = {0};
-    bool ok = image_inspect(path, false, &header, error);
-    *width = header.width;
-    *height = header.height;
-    return ok;
-}
-
 bool image_read(const char *path, Image *image, Error *error) {
     *image = (Image){0};
     Decoding decoding = {.path = path};
@@ -223,21 +215,27 @@ bool depth_read(const char *path, DepthImage *depth, Error *error) {
     return true;
 }
 
+char *encode_in_memory(const Image *image, Encoder encode, size_t *size, Error *error) {
+    char *bytes = NULL;
+    FILE *stream = open_memstream(&bytes, size);
+    bool ok = stream && encode(image, stream, error);
+    if (!stream || fclose(stream) != 0)
+        ok = FAIL(error, "%s", strerror(errno));
+    if (ok)
+        return bytes;
+    free(bytes);
+    return NULL;
+}
+
 bool image_write(const char *path, const Image *image, Error *error) {
     bool png = text_ends_with(path, ".png");
     if (!png && !text_ends_with(path, ".jpg") && !text_ends_with(path, ".jpeg"))
         return FAIL(error, "%s: pictures are written as .png or .jpg; name it so", path);
-    char *bytes = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&bytes, &size);
-    if (!stream)
-        return FAIL(error, "%s: %s", path, strerror(errno));
-    bool ok = png ? encode_png(image, stream, error) : encode_jpeg(image, stream, error);
-    if (fclose(stream) != 0)
-        ok = FAIL(error, "%s", strerror(errno));
-    if (!ok)
+    size_t size;
+    char *bytes = encode_in_memory(image, png ? encode_png : encode_jpeg, &size, error);
+    if (!bytes)
         error_prefix(error, "%s", path);
-    ok = ok && file_write(path, bytes, size, error);
+    bool ok = bytes && file_write(path, bytes, size, error);
     free(bytes);
     return ok;
 }

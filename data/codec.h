@@ -9,15 +9,12 @@ bool image_check_size(int64_t width, int64_t height, Error *error);
 // Uninitialised pixels. Fails past the limits above.
 bool image_create(Image *image, int width, int height, Error *error);
 
-// The upright size, from the header alone.
-bool image_measure(const char *path, int *width, int *height, Error *error);
-
-// The same with the EXIF orientation: 1 if the pixels are stored upright, 5 to 8 if their sides are exchanged. With
-// `decode_pixels`, the whole file is read too, as cheaply as will find any damage. Thread-safe.
 typedef struct {
-    int width, height, orientation;
+    int width, height; // upright
+    int orientation;   // EXIF's: 1 if the pixels are stored upright, 5 to 8 if their sides are exchanged
 } ImageHeader;
 
+// With `decode_pixels`, the whole file is read too, as cheaply as will find any damage. Thread-safe.
 bool image_inspect(const char *path, bool decode_pixels, ImageHeader *header, Error *error);
 
 // Whether it is a JPEG or a PNG that ends as a whole one does. A failed copy leaves none that does. Thread-safe.

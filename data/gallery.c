@@ -50,16 +50,10 @@ static bool cut_out(const Image *photo, Box part, int side, Image *picture, Erro
 
 // It carries a JPEG of itself, which an SVG holds in a tenth of the bytes.
 static cairo_surface_t *surface_of(const Image *picture, Error *error) {
-    char *jpeg = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&jpeg, &size);
-    bool ok = stream ? encode_jpeg(picture, stream, error) : FAIL(error, "out of memory");
-    if (stream && fclose(stream) != 0)
-        ok = FAIL(error, "out of memory");
-    if (!ok) {
-        free(jpeg);
+    size_t size;
+    char *jpeg = encode_in_memory(picture, encode_jpeg, &size, error);
+    if (!jpeg)
         return NULL;
-    }
     cairo_surface_t *surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, picture->width, picture->height);
     uint32_t *words = (uint32_t *)cairo_image_surface_get_data(surface);
     const uint8_t *pixel = picture->pixels;

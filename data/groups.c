@@ -46,10 +46,6 @@ char *group_name(const char *sample_name) {
     return name;
 }
 
-static const Sample *sample_at(const Subset *samples, int place) {
-    return &samples->dataset->samples[samples->indices[place]];
-}
-
 // For each place, the first with the same key, or itself if it has none. Releases the keys.
 static int *first_with_key(char **keys, int count) {
     Table seen = {0};
@@ -92,7 +88,7 @@ static int *first_alike(const Subset *samples, const bool *wanted, char *(*key_o
     char **keys = NEW(char *, samples->count);
 #pragma omp parallel for schedule(dynamic, 16)
     for (int i = 0; i < samples->count; i++)
-        keys[i] = !wanted || wanted[i] ? key_of(sample_at(samples, i)->path) : NULL;
+        keys[i] = !wanted || wanted[i] ? key_of(subset_sample(samples, i)->path) : NULL;
     return first_with_key(keys, samples->count);
 }
 
@@ -126,7 +122,7 @@ void twins_report(const Dataset *dataset, Problems *problems) {
                 all.indices[all.count++] = i;
     int *firsts = find_twins(&all);
     for (int i = 0; i < all.count; i++) {
-        const Sample *sample = sample_at(&all, i), *first = sample_at(&all, firsts[i]);
+        const Sample *sample = subset_sample(&all, i), *first = subset_sample(&all, firsts[i]);
         if (sample->split != first->split)
             problem_add(problems, WARNING_TWINS, sample->path, 0, "is in %s, and is identical to %s in %s",
                         split_name(sample->split), first->path, split_name(first->split));
@@ -158,7 +154,7 @@ static int compare_members(const void *first, const void *second) {
 static void cut_into_runs(const Subset *samples, int *firsts) {
     Member *members = NEW(Member, samples->count);
     for (int i = 0; i < samples->count; i++)
-        members[i] = (Member){sample_at(samples, i)->name, i};
+        members[i] = (Member){subset_sample(samples, i)->name, i};
     qsort(members, (size_t)samples->count, sizeof(Member), compare_members);
     char **runs = NEW(char *, samples->count);
     for (int i = 0; i < samples->count; i++)
@@ -185,7 +181,7 @@ int *groups_find(const Subset *samples, const Grouping *grouping, int least) {
         if (value != UNTAGGED)
             keys[i] = text_format("%d", value);
         else if (grouping->by_name)
-            keys[i] = group_name(sample_at(samples, i)->name);
+            keys[i] = group_name(subset_sample(samples, i)->name);
     }
     int *firsts = first_with_key(keys, samples->count), *twins = find_twins(samples);
     if (!grouping->tag && is_too_coarse(firsts, samples->count, least))

@@ -84,7 +84,7 @@ ImageCache *image_cache_create(const Subset *samples, int size, int threads, siz
     TAILQ_INIT(&cache->queue);
     TAILQ_INIT(&cache->idle);
     for (int i = 0; i < samples->count; i++) {
-        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        const Sample *sample = subset_sample(samples, i);
         Slot *slot = &cache->slots[i];
         slot->path = sample->path;
         image_fit(sample->width, sample->height, size, &slot->image.width, &slot->image.height);

@@ -1,5 +1,6 @@
 #include "data/json_list.h"
 
+#include "base/durable.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -19,7 +20,7 @@ static bool fail_to_write(const JsonList *list, Error *error) {
 
 JsonList *json_list_open(const char *path, const char *before, Error *error) {
     JsonList *list = NEW(JsonList, 1);
-    *list = (JsonList){.path = text_copy(path), .temporary = text_format("%s.partial", path)};
+    *list = (JsonList){.path = text_copy(path), .temporary = text_format("%s" PARTIAL_SUFFIX, path)};
     list->file = fopen(list->temporary, "wbe");
     if ((list->file && fprintf(list->file, "%s[", before) > 0) || fail_to_write(list, error))
         return list;

@@ -2,10 +2,10 @@
 
 #include "base/files.h"
 #include "base/memory.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "data/codec.h"
 #include "data/json_list.h"
-#include "data/readers/paths.h"
 #include "data/table.h"
 
 #include <errno.h>

@@ -115,13 +115,11 @@ bool preview_write(const Dataset *dataset, const char *folder, int most, Error *
     if (!dataset_check_output(dataset, folder, error) || !folder_check_outside_data(folder, error))
         return false;
     most = LESSER(most, dataset->sample_count);
-    bool *chosen = choose(dataset, most), ok = true;
+    bool *chosen = choose(dataset, most);
+    _Atomic bool ok = true;
 #pragma omp parallel for schedule(dynamic)
     for (int i = 0; i < dataset->sample_count; i++) {
-        bool wanted;
-#pragma omp critical(preview)
-        wanted = ok && chosen[i];
-        if (!wanted)
+        if (!ok || !chosen[i])
             continue;
         Error own;
         const Sample *sample = &dataset->samples[i];

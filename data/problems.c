@@ -55,16 +55,16 @@ static const struct {
     [WARNING_BOX_REPEATED] = {"repeated boxes", "each counts once"},
 };
 
-bool problem_is_fault(ProblemKind kind) {
+static bool is_fault(ProblemKind kind) {
     return kind < WARNING_FOLDER_UNLABELLED;
 }
 
-bool problem_can_be_skipped(ProblemKind kind) {
-    return problem_is_fault(kind) && kind >= FAULT_IMAGE_MISSING;
+static bool can_be_skipped(ProblemKind kind) {
+    return is_fault(kind) && kind >= FAULT_IMAGE_MISSING;
 }
 
 const char *problem_severity(const Problem *problem) {
-    return problem->skipped ? "skipped" : problem_is_fault(problem->kind) ? "error" : "warning";
+    return problem->skipped ? "skipped" : is_fault(problem->kind) ? "error" : "warning";
 }
 
 const char *problem_title(ProblemKind kind) {
@@ -80,7 +80,7 @@ static void add(Problems *problems, ProblemKind kind, const char *text, const ch
 #pragma omp critical(problems)
     {
         APPEND(problems->items, problems->count, problem);
-        problems->fault_count += problem_is_fault(kind) && !skipped;
+        problems->fault_count += is_fault(kind) && !skipped;
     }
 }
 
@@ -110,14 +110,14 @@ void problems_move(Problems *from, Problems *to) {
 void problems_skip(Problems *problems) {
     for (int i = 0; i < problems->count; i++) {
         Problem *problem = &problems->items[i];
-        problems->fault_count -= !problem->skipped && problem_can_be_skipped(problem->kind);
-        problem->skipped = problem_can_be_skipped(problem->kind) || problem->kind == WARNING_LEFT_OUT;
+        problems->fault_count -= !problem->skipped && can_be_skipped(problem->kind);
+        problem->skipped = can_be_skipped(problem->kind) || problem->kind == WARNING_LEFT_OUT;
     }
 }
 
 bool problems_can_be_skipped(const Problems *problems) {
     for (int i = 0; i < problems->count; i++)
-        if (problem_is_fault(problems->items[i].kind) && !problem_can_be_skipped(problems->items[i].kind))
+        if (is_fault(problems->items[i].kind) && !can_be_skipped(problems->items[i].kind))
             return false;
     return true;
 }
@@ -143,7 +143,7 @@ static void log_kind(const Problem *items, int count, int examples) {
     const char *remedy = problem_remedy(kind);
     log_note("%s: %s (%d)%s%s", problem_severity(items), problem_title(kind), count, remedy ? ": " : "",
              remedy ? remedy : "");
-    int shown = problem_is_fault(kind) || items->skipped ? count : LESSER(count, examples);
+    int shown = is_fault(kind) || items->skipped ? count : LESSER(count, examples);
     for (int i = 0; i < shown; i++)
         log_note("  %s", items[i].text);
     if (shown < count)

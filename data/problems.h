@@ -59,8 +59,6 @@ void problem_add_error(Problems *problems, ProblemKind kind, const Error *error)
 
 void problems_move(Problems *from, Problems *to); // thread-safe for `to`
 
-bool problem_is_fault(ProblemKind kind);
-bool problem_can_be_skipped(ProblemKind kind);
 const char *problem_severity(const Problem *problem); // "error", "skipped" or "warning"
 const char *problem_title(ProblemKind kind);
 const char *problem_remedy(ProblemKind kind); // NULL if each text gives its own

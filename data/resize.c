@@ -14,7 +14,7 @@
 #else
 #define ALSO_FOR_AVX2
 #endif
-#define UNROLLED static inline __attribute__((always_inline)) // its callers pass constants
+#define INLINED static inline __attribute__((always_inline)) // its callers pass constants
 
 typedef float Pixel __attribute__((vector_size(16))); // three colours, and a lane that the next pixel overwrites
 
@@ -53,65 +53,62 @@ static void filter_plan(Filter *filter, int inputs, double extent, int outputs, 
     }
 }
 
-UNROLLED
-    void add_rows(const uint8_t *restrict rows, size_t stride, const float *restrict weights, int count, size_t length,
-                  float *restrict blended) {
+INLINED void add_rows(const uint8_t *restrict rows, size_t stride, const float *restrict weights, int count,
+                      size_t length, float *restrict blended) {
 #pragma omp simd
-        for (size_t i = 0; i < length; i++) {
-            float sum = blended[i] + weights[0] * (float)rows[i];
-            if (count > 1)
-                sum += weights[1] * (float)rows[stride + i];
-            if (count > 2)
-                sum += weights[2] * (float)rows[2 * stride + i];
-            if (count > 3)
-                sum += weights[3] * (float)rows[3 * stride + i];
-            blended[i] = sum;
-        }
+    for (size_t i = 0; i < length; i++) {
+        float sum = blended[i] + weights[0] * (float)rows[i];
+        if (count > 1)
+            sum += weights[1] * (float)rows[stride + i];
+        if (count > 2)
+            sum += weights[2] * (float)rows[2 * stride + i];
+        if (count > 3)
+            sum += weights[3] * (float)rows[3 * stride + i];
+        blended[i] = sum;
     }
+}
 
-UNROLLED
-    void blend_rows(const Pixels *source, const Filter *filter, int y, float *blended) {
-        size_t length = (size_t)source->width * pixel_bytes(source->order), stride = source->stride;
-        const float *weights = filter->weights + (size_t)y * filter->taps;
-        int taps = filter->taps;
-        while (taps > 1 && weights[taps - 1] == 0)
-            taps--;
-        memset(blended, 0, length * sizeof *blended);
-        for (int t = 0; t < taps; t += ROWS_AT_ONCE) {
-            const uint8_t *rows = source->bytes + (filter->first[y] + t) * stride;
-            if (taps - t == 1)
-                add_rows(rows, stride, weights + t, 1, length, blended);
-            else if (taps - t == 2)
-                add_rows(rows, stride, weights + t, 2, length, blended);
-            else if (taps - t == 3)
-                add_rows(rows, stride, weights + t, 3, length, blended);
-            else
-                add_rows(rows, stride, weights + t, 4, length, blended);
-        }
+INLINED void blend_rows(const Pixels *source, const Filter *filter, int y, float *blended) {
+    size_t length = (size_t)source->width * pixel_bytes(source->order), stride = source->stride;
+    const float *weights = filter->weights + (size_t)y * filter->taps;
+    int taps = filter->taps;
+    while (taps > 1 && weights[taps - 1] == 0)
+        taps--;
+    memset(blended, 0, length * sizeof *blended);
+    for (int t = 0; t < taps; t += ROWS_AT_ONCE) {
+        const uint8_t *rows = source->bytes + (filter->first[y] + t) * stride;
+        if (taps - t == 1)
+            add_rows(rows, stride, weights + t, 1, length, blended);
+        else if (taps - t == 2)
+            add_rows(rows, stride, weights + t, 2, length, blended);
+        else if (taps - t == 3)
+            add_rows(rows, stride, weights + t, 3, length, blended);
+        else
+            add_rows(rows, stride, weights + t, 4, length, blended);
     }
+}
 
 static bool has_blue_first(PixelOrder order) {
     return order == PIXELS_BGR || order == PIXELS_BGRA;
 }
 
-UNROLLED
-    void blend_columns(const float *blended, PixelOrder order, Filter filter, int taps, int width, float *result) {
-        size_t step = pixel_bytes(order);
-        for (size_t x = 0; x < (size_t)width; x++) {
-            const float *input = blended + step * filter.first[x];
-            Pixel sum = {0.5F, 0.5F, 0.5F, 0.5F}, pixel; // so that truncation rounds
+INLINED void blend_columns(const float *blended, PixelOrder order, Filter filter, int taps, int width, float *result) {
+    size_t step = pixel_bytes(order);
+    for (size_t x = 0; x < (size_t)width; x++) {
+        const float *input = blended + step * filter.first[x];
+        Pixel sum = {0.5F, 0.5F, 0.5F, 0.5F}, pixel; // so that truncation rounds
 #pragma GCC unroll 4
-            for (int t = 0; t < taps; t++, input += step) {
-                memcpy(&pixel, input, sizeof pixel);
-                sum += pixel * *filter.weights++;
-            }
-            if (has_blue_first(order))
-                sum = (Pixel){sum[2], sum[1], sum[0], sum[3]};
-            else if (order == PIXELS_GREY)
-                sum = (Pixel){sum[0], sum[0], sum[0], sum[0]};
-            memcpy(result + 3 * x, &sum, sizeof sum);
+        for (int t = 0; t < taps; t++, input += step) {
+            memcpy(&pixel, input, sizeof pixel);
+            sum += pixel * *filter.weights++;
         }
+        if (has_blue_first(order))
+            sum = (Pixel){sum[2], sum[1], sum[0], sum[3]};
+        else if (order == PIXELS_GREY)
+            sum = (Pixel){sum[0], sum[0], sum[0], sum[0]};
+        memcpy(result + 3 * x, &sum, sizeof sum);
     }
+}
 
 static size_t blended_floats(const Pixels *source) {
     return (size_t)source->width * pixel_bytes(source->order) + LANES;
@@ -140,16 +137,15 @@ ALSO_FOR_AVX2 static void resize_row(const Resizer *resizer, const Pixels *sourc
         row[i] = (uint8_t)(int)result[i];
 }
 
-UNROLLED
-    void pick_colours(const uint8_t *restrict from, size_t step, int red, int green, int blue, size_t width,
-                      uint8_t *restrict to) {
+INLINED void pick_colours(const uint8_t *restrict from, size_t step, int red, int green, int blue, size_t width,
+                          uint8_t *restrict to) {
 #pragma omp simd
-        for (size_t x = 0; x < width; x++) {
-            to[3 * x] = from[step * x + red];
-            to[3 * x + 1] = from[step * x + green];
-            to[3 * x + 2] = from[step * x + blue];
-        }
+    for (size_t x = 0; x < width; x++) {
+        to[3 * x] = from[step * x + red];
+        to[3 * x + 1] = from[step * x + green];
+        to[3 * x + 2] = from[step * x + blue];
     }
+}
 
 ALSO_FOR_AVX2 static void reorder_row(const Pixels *source, int y, const Image *image) {
     size_t width = image->width;

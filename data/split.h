@@ -8,11 +8,16 @@ typedef struct {
     int count;
 } Subset;
 
+static inline const Sample *subset_sample(const Subset *subset, int place) {
+    return &subset->dataset->samples[subset->indices[place]];
+}
+
 Subset subset_of_split(const Dataset *dataset, Split split);
 Subset subset_of_all(const Dataset *dataset);
 Subset subset_of_split_or_all(const Dataset *dataset, Split split); // all, if the data lacks that split
 
 const char *split_name(Split split); // "train", "val", "test"
+int split_count(const Dataset *dataset, Split split);
 bool dataset_has_split(const Dataset *dataset, Split split);
 
 // Gives data that lacks a training or validation split a seeded one. Returns a record of it, as JSON text that the

@@ -18,7 +18,7 @@ Subset subset_stretch(const Subset *samples, int width, int height) {
     copy->sample_count = samples->count;
     for (int i = 0; i < samples->count; i++) {
         Sample *sample = &copy->samples[i];
-        *sample = samples->dataset->samples[samples->indices[i]];
+        *sample = *subset_sample(samples, i);
         sample->labels = duplicate(sample->labels, sample->label_count, sizeof(Label));
         if (width)
             stretch_sample(sample, width, height);

@@ -1,8 +1,8 @@
 #include "data/tags.h"
 
 #include "base/memory.h"
+#include "base/names.h"
 #include "base/text.h"
-#include "data/readers/paths.h"
 #include "data/table.h"
 #include "data/tags/sources.h"
 

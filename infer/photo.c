@@ -8,10 +8,10 @@
 
 bool photo_read(const char *path, const Model *model, int size, bool with_original, Photo *photo, Error *error) {
     *photo = (Photo){0};
-    int width, height;
-    if (!image_measure(path, &width, &height, error))
+    ImageHeader header;
+    if (!image_inspect(path, false, &header, error))
         return false;
-    photo->letterbox = letterbox_for(model, width, height, size);
+    photo->letterbox = letterbox_for(model, header.width, header.height, size);
     // Not scaled from the original, so that asking for that does not change the detections.
     Image image;
     if (!image_read_resized(path, photo->letterbox.width, photo->letterbox.height, RESIZE_AREA, &image, error))

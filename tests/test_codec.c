@@ -71,8 +71,8 @@ static void lossless_formats_are_read_exactly(void **state) {
     Image image = noise(37, 23), read;
     write_every_format(&image);
     for (int i = 0; i < COUNT_OF(files) - 1; i++) {
-        int width, height;
-        assert_true(image_measure(files[i], &width, &height, &error) && width == 37 && height == 23);
+        ImageHeader header;
+        assert_true(image_inspect(files[i], false, &header, &error) && header.width == 37 && header.height == 23);
         assert_true(image_read(files[i], &read, &error));
         assert_memory_equal(read.pixels, image.pixels, (size_t)37 * 23 * 3);
         free(read.pixels);

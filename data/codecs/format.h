@@ -23,8 +23,12 @@ bool decode_bmp(Decoding *decoding, Error *error);
 bool decode_tiff(Decoding *decoding, Error *error);
 bool decode_webp(Decoding *decoding, Error *error);
 
+typedef bool (*Encoder)(const Image *image, FILE *stream, Error *error);
 bool encode_jpeg(const Image *image, FILE *stream, Error *error);
 bool encode_png(const Image *image, FILE *stream, Error *error);
+
+// The bytes of a file, which the caller frees.
+char *encode_in_memory(const Image *image, Encoder encode, size_t *size, Error *error);
 
 // Records the stored size, unless it is past the limits.
 bool decoding_set_size(Decoding *decoding, int64_t width, int64_t height, Error *error);

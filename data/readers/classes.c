@@ -4,19 +4,12 @@
 #include "base/text.h"
 #include "data/readers/reading.h"
 
-#include <jansson.h>
+#include <glib.h>
 #include <string.h>
 
 bool is_class_list(const char *path) {
     return strcasecmp(path_name(path), "classes.txt") == 0 || text_ends_with(path, ".names") ||
            strcasecmp(path_name(path), "_darknet.labels") == 0;
-}
-
-static bool is_utf8(const char *text) {
-    json_t *string = json_string(text);
-    bool valid = string != NULL;
-    json_decref(string);
-    return valid;
 }
 
 bool class_list_read(const char *path, Names *names, Error *error) {
@@ -26,7 +19,7 @@ bool class_list_read(const char *path, Names *names, Error *error) {
         line = text_trim(text_plain_spaces(line));
         if (text_starts_with(line, "# "))
             continue;
-        if (!is_utf8(line))
+        if (!g_utf8_validate(line, -1, NULL))
             ok = FAIL(error, "%s:%d: the name is not UTF-8; save the file as UTF-8", path, number);
         else if (*line && names->count == MOST_CLASSES)
             ok = FAIL(error, "%s: is over the limit of %d classes", path, MOST_CLASSES);

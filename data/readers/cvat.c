@@ -13,21 +13,14 @@ bool is_cvat(const char *path) {
            strstr(start, "<annotations>");
 }
 
-static bool read_number(const xmlNode *node, const char *name, double *number) {
-    char *text = xml_attribute(node, name);
-    bool ok = read_coordinate(text, number);
-    free(text);
-    return ok;
-}
-
 static double number_or_zero(const xmlNode *node, const char *name) {
     double number;
-    return read_number(node, name, &number) ? number : 0;
+    return xml_attribute_number(node, name, &number) ? number : 0;
 }
 
 static bool read_four(const xmlNode *node, const char *const names[4], double values[4]) {
     for (int i = 0; i < 4; i++)
-        if (!read_number(node, names[i], &values[i]))
+        if (!xml_attribute_number(node, names[i], &values[i]))
             return false;
     return true;
 }
@@ -114,10 +107,7 @@ static bool read_image(Reading *reading, const char *path, const xmlNode *image,
 }
 
 bool read_cvat(Reading *reading, const char *path, Error *error) {
-    size_t size;
-    char *bytes = file_read(path, LABEL_FILE_LIMIT, &size, error);
-    xmlDoc *document = bytes ? xml_parse(path, bytes, size, error) : NULL;
-    free(bytes);
+    xmlDoc *document = xml_read(path, error);
     if (!document)
         return false;
     const xmlNode *root = xml_next(document->children, "annotations");

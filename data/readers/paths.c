@@ -9,19 +9,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <glib.h>
-#include <stdio.h>
 #include <string.h>
-
-void names_take(Names *names, char *name) {
-    APPEND(names->items, names->count, name);
-}
-
-void names_free(Names *names) {
-    for (int i = 0; i < names->count; i++)
-        free(names->items[i]);
-    free(names->items);
-    *names = (Names){0};
-}
 
 // `words` ends with NULL.
 static bool is_among(const char *text, size_t length, const char *const *words) {
@@ -82,19 +70,9 @@ const char *path_below(const char *folder, const char *path) {
 }
 
 char *path_absolute(const char *current, const char *path) {
-    char *joined = path_join(current, path), *result = allocate(strlen(joined) + 2, 1), *end = result;
-    for (char *rest = joined, *part; (part = strsep(&rest, "/"));) {
-        if (strcmp(part, "..") == 0 && end > result) {
-            end = strrchr(result, '/');
-            *end = 0;
-        } else if (*part && strcmp(part, ".") != 0 && strcmp(part, "..") != 0) {
-            end = stpcpy(stpcpy(end, "/"), part);
-        }
-    }
-    result[0] = '/';
-    result[GREATER(end - result, 1)] = 0;
-    free(joined);
-    return result;
+    while (text_starts_with(path, "//")) // which glib would keep
+        path++;
+    return g_canonicalize_filename(path, current);
 }
 
 bool path_lies_within(const char *folder, const char *path) {
@@ -185,32 +163,4 @@ char *path_own_folders(const char *path) {
         end[-1] = 0;
     free(key);
     return folders;
-}
-
-char *text_plain_spaces(char *text) {
-    char *end = text;
-    for (const char *at = text; at && *at; at++)
-        if (at[0] == '\xC2' && at[1] == '\xA0') {
-            *end++ = ' ';
-            at++;
-        } else {
-            *end++ = *at;
-        }
-    if (end)
-        *end = 0;
-    return text;
-}
-
-char *text_lower(const char *text) {
-    char *lower = text_copy(text);
-    for (char *letter = lower; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    return lower;
-}
-
-char *text_fold(const char *text) {
-    char *normal = g_utf8_validate(text, -1, NULL) ? g_utf8_normalize(text, -1, G_NORMALIZE_NFKC) : NULL;
-    char *folded = normal ? g_utf8_casefold(normal, -1) : text_lower(text);
-    g_free(normal);
-    return folded;
 }

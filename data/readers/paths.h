@@ -1,17 +1,9 @@
 // Paths as data sets use them. The caller frees every `char *` result.
 #pragma once
+#include "base/names.h"
 #include "data/dataset.h"
 
 enum { MOST_FILES = 10000000, LIST_LIMIT = 1 << 30 };
-
-// Owns its items. A zeroed list is empty.
-typedef struct {
-    char **items;
-    int count;
-} Names;
-
-void names_take(Names *names, char *name);
-void names_free(Names *names);
 
 // Appends the files under a folder, in a fixed order, without hidden files, systems' litter and VOC's masks.
 bool folder_list(const char *folder, Names *files, Error *error);
@@ -45,12 +37,3 @@ Split split_of_name(const char *name);
 
 // The split of the outermost folder in the path that names one, as "train_images" does and "test_field" does not.
 Split split_of_folders(const char *path);
-
-// Turns no-break spaces, which come with text that is copied from a web page, into plain ones, in place. Accepts NULL.
-char *text_plain_spaces(char *text);
-
-char *text_lower(const char *text); // ASCII only
-
-// A key under which text that reads alike is equal: in any letter case, full width or not, and with accents stored as
-// macOS or as Windows stores them.
-char *text_fold(const char *text);

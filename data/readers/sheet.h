@@ -1,6 +1,7 @@
 // A CSV file as spreadsheets save it: with commas, semicolons or tabs.
 #pragma once
-#include "data/readers/paths.h"
+#include "base/error.h"
+#include "base/names.h"
 
 typedef struct {
     Names cells; // trimmed

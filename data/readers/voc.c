@@ -1,5 +1,4 @@
 // Pascal VOC XML, as LabelImg, CVAT and Roboflow write it.
-#include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/readers/xml.h"
@@ -10,13 +9,6 @@
 
 void read_voc_prepare(void) {
     xmlInitParser();
-}
-
-static bool child_number(const xmlNode *parent, const char *name, double *number) {
-    char *text = xml_child_text(parent, name);
-    bool ok = read_coordinate(text, number);
-    free(text);
-    return ok;
 }
 
 static bool has_flag(const xmlNode *object, const char *name) {
@@ -32,7 +24,7 @@ static double angle_of(const xmlNode *object) {
     for (const xmlNode *node = xml_child(xml_child(object, "attributes"), "attribute"); node;
          node = xml_next(node->next, "attribute")) {
         char *name = xml_child_text(node, "name");
-        if (strcmp(name, "rotation") == 0 && !child_number(node, "value", &degrees))
+        if (strcmp(name, "rotation") == 0 && !xml_child_number(node, "value", &degrees))
             degrees = 0;
         free(name);
     }
@@ -55,7 +47,7 @@ static bool read_box(const xmlNode *node, double angle, const char *path, Box *b
     bool turned = xml_child(node, "cx") != NULL;
     double v[5] = {0};
     for (int i = 0; names[turned][i]; i++)
-        if (!child_number(node, names[turned][i], &v[i])) {
+        if (!xml_child_number(node, names[turned][i], &v[i])) {
             problem_add(problems, FAULT_LABEL_BROKEN, path, xml_line(node),
                         "the box's <%s> is missing or not a number; correct or delete the box", names[turned][i]);
             return false;
@@ -109,7 +101,8 @@ static bool read_document(const xmlDoc *document, Entry *entry, Problems *proble
         return FAIL(error, "%s:%d: the box is not in an <object> directly under <annotation>; move it there",
                     entry->label_file, xml_line(misplaced));
     const xmlNode *size = xml_child(root, "size");
-    if (!child_number(size, "width", &entry->stated_width) || !child_number(size, "height", &entry->stated_height))
+    if (!xml_child_number(size, "width", &entry->stated_width) ||
+        !xml_child_number(size, "height", &entry->stated_height))
         entry->stated_width = entry->stated_height = 0;
     for (const xmlNode *object = xml_child(root, "object"); object; object = xml_next(object->next, "object"))
         if (!read_object(object, entry, problems, error))
@@ -119,11 +112,8 @@ static bool read_document(const xmlDoc *document, Entry *entry, Problems *proble
 
 void read_voc(Entry *entry, Problems *problems) {
     Error error;
-    size_t size;
-    char *bytes = file_read(entry->label_file, LABEL_FILE_LIMIT, &size, &error);
-    xmlDoc *document = bytes ? xml_parse(entry->label_file, bytes, size, &error) : NULL;
+    xmlDoc *document = xml_read(entry->label_file, &error);
     if (!document || !read_document(document, entry, problems, &error))
         problem_add_error(problems, FAULT_LABEL_BROKEN, &error);
     xmlFreeDoc(document);
-    free(bytes);
 }

@@ -1,5 +1,6 @@
 #include "data/readers/xml.h"
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -39,7 +40,7 @@ static bool check_counts(const char *path, const char *bytes, Error *error) {
     return marks_check_count(path, boxes, error);
 }
 
-xmlDoc *xml_parse(const char *path, const char *bytes, size_t size, Error *error) {
+static xmlDoc *parse(const char *path, const char *bytes, size_t size, Error *error) {
     size_t blank = strspn(bytes, " \t\r\n");
     if (blank == size)
         return FAIL_NULL(error, "%s: the file is empty, as after a failed save; label the image again", path);
@@ -58,6 +59,14 @@ xmlDoc *xml_parse(const char *path, const char *bytes, size_t size, Error *error
         xmlFreeDoc(document);
         return FAIL_NULL(error, "%s: defines XML entities, which are not read; write their text out", path);
     }
+    return document;
+}
+
+xmlDoc *xml_read(const char *path, Error *error) {
+    size_t size;
+    char *bytes = file_read(path, LABEL_FILE_LIMIT, &size, error);
+    xmlDoc *document = bytes ? parse(path, bytes, size, error) : NULL;
+    free(bytes);
     return document;
 }
 
@@ -84,6 +93,20 @@ char *xml_child_text(const xmlNode *parent, const char *name) {
 
 char *xml_attribute(const xmlNode *node, const char *name) {
     return take_text(xmlGetProp(node, (const xmlChar *)name));
+}
+
+static bool take_number(char *text, double *number) {
+    bool ok = read_coordinate(text, number);
+    free(text);
+    return ok;
+}
+
+bool xml_child_number(const xmlNode *parent, const char *name, double *number) {
+    return take_number(xml_child_text(parent, name), number);
+}
+
+bool xml_attribute_number(const xmlNode *node, const char *name, double *number) {
+    return take_number(xml_attribute(node, name), number);
 }
 
 int xml_line(const xmlNode *node) {

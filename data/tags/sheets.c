@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/codec.h"
 #include "data/finder.h"
+#include "data/readers/paths.h"
 #include "data/readers/sheet.h"
 #include "data/tags/sources.h"
 

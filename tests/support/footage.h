@@ -1,7 +1,7 @@
 // Videos for tests, made by ffmpeg from a picture of the spots that spots_model finds.
 #pragma once
 #include "data/video.h"
-#include "data/video_process.h"
+#include "data/video/process.h"
 
 #include <jansson.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "data/video_process.h"
+#include "data/video/process.h"
 
 #include <errno.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 
 #include "base/crew.h"
 #include "base/memory.h"
-#include "data/video_decoder.h"
+#include "data/video/decoder.h"
 
 enum { MOST_WAITING = 32, MOST_WAITING_BYTES = 64 << 20 };
 
@@ -17,7 +17,7 @@ struct VideoReader {
     VideoFrame ring[MOST_WAITING];
     int first, count, capacity;
     bool bursting; // the caller waits until the ring is full
-    Decoding state;
+    DecoderState state;
     Error error;
 };
 
@@ -54,7 +54,7 @@ static void deliver(VideoReader *reader) {
 
 static void *read_ahead(void *argument) {
     VideoReader *reader = argument;
-    for (Decoding state = DECODED_FRAME; state == DECODED_FRAME;) {
+    for (DecoderState state = DECODED_FRAME; state == DECODED_FRAME;) {
         state = video_decode(&reader->decoder, &reader->filling, &reader->error);
         pthread_mutex_lock(&reader->crew.lock);
         reader->state = state;

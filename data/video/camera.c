@@ -1,4 +1,4 @@
-#include "data/video_camera.h"
+#include "data/video/camera.h"
 
 #include <fcntl.h>
 #include <linux/videodev2.h>

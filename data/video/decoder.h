@@ -1,7 +1,7 @@
 // The frames of one source, each in its turn, on the calling thread.
 #pragma once
 #include "data/video.h"
-#include "data/video_process.h"
+#include "data/video/process.h"
 
 typedef struct {
     Ffmpeg ffmpeg;
@@ -24,7 +24,7 @@ typedef struct {
 bool video_decoder_open(VideoDecoder *decoder, const char *source, const VideoOptions *options, Error *error);
 void video_decoder_close(VideoDecoder *decoder);
 
-typedef enum { DECODED_FRAME, DECODED_ALL, DECODING_FAILED } Decoding;
+typedef enum { DECODED_FRAME, DECODED_ALL, DECODING_FAILED } DecoderState;
 
 // Fills a frame that starts as zero and is used again and again. The caller frees its images in the end.
-Decoding video_decode(VideoDecoder *decoder, VideoFrame *frame, Error *error);
+DecoderState video_decode(VideoDecoder *decoder, VideoFrame *frame, Error *error);

@@ -1,4 +1,4 @@
-#include "data/video_process.h"
+#include "data/video/process.h"
 
 #include "base/memory.h"
 #include "base/text.h"

@@ -1,14 +1,14 @@
 // ffmpeg writes bare RGB pictures to one pipe. To another it writes notes in its "framecrc" format: the sizes of the
 // original (stream 0) and the scaled picture (stream 1), and then a line with each frame's time. So a source is opened
 // only once, and nothing is read from the log but faults.
-#include "data/video_decoder.h"
+#include "data/video/decoder.h"
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
-#include "data/video_camera.h"
+#include "data/video/camera.h"
 
 #include <errno.h>
 #include <math.h>
@@ -273,7 +273,7 @@ static bool check_ending(VideoDecoder *decoder, Error *error) {
                                  complaint, (long long)decoder->count, decoder->last_time);
 }
 
-Decoding video_decode(VideoDecoder *decoder, VideoFrame *frame, Error *error) {
+DecoderState video_decode(VideoDecoder *decoder, VideoFrame *frame, Error *error) {
     decoder->waited = 0;
     bool timed = !is_stopped(decoder) && receive_time(decoder, &frame->time);
     bool ok = !timed || ensure_images(decoder, frame, error);

@@ -1,0 +1,21 @@
+// Lists of names, and ways to compare names that people have typed.
+#pragma once
+
+// Owns its items. A zeroed list is empty.
+typedef struct {
+    char **items;
+    int count;
+} Names;
+
+void names_take(Names *names, char *name);
+void names_free(Names *names);
+
+// Turns no-break spaces, which come with text that is copied from a web page, into plain ones, in place. Accepts NULL.
+char *text_plain_spaces(char *text);
+
+// The caller frees the results of these two.
+char *text_lower(const char *text); // ASCII only
+
+// A key under which text that reads alike is equal: in any letter case, full width or not, and with accents stored as
+// macOS or as Windows stores them.
+char *text_fold(const char *text);
