@@ -25,19 +25,10 @@ static espalier_status take_depth(const espalier_depth *depth, const espalier_de
     return check_range("the depth's scale, in metres a unit,", depth->scale, 1e-7, 0.5);
 }
 
-static espalier_pick_status public_status(PickStatus status) {
-    switch (status) {
-    case PICK_OK:
-        return ESPALIER_PICK_OK;
-    case PICK_AMBIGUOUS:
-        return ESPALIER_PICK_AMBIGUOUS;
-    case PICK_NO_DEPTH:
-        break;
-    }
-    return ESPALIER_PICK_NO_DEPTH;
-}
-
 static espalier_status locate(void *context) {
+    static const espalier_pick_status statuses[] = {[PICK_NO_DEPTH] = ESPALIER_PICK_NO_DEPTH,
+                                                    [PICK_OK] = ESPALIER_PICK_OK,
+                                                    [PICK_AMBIGUOUS] = ESPALIER_PICK_AMBIGUOUS};
     const Locating *call = context;
     const espalier_detections *found = call->found;
     DepthView depth;
@@ -53,8 +44,8 @@ static espalier_status locate(void *context) {
         check_range("the box's bottom", box.bottom, box.top, depth.height))
         return ESPALIER_ERROR_ARGUMENT;
     Pick pick = pick_locate(&depth, &intrinsics, box);
-    *call->pick = (espalier_pick){public_status(pick.status), pick.position[0], pick.position[1], pick.position[2],
-                                  pick.diameter};
+    *call->pick =
+        (espalier_pick){statuses[pick.status], pick.position[0], pick.position[1], pick.position[2], pick.diameter};
     return ESPALIER_OK;
 }
 

@@ -126,22 +126,18 @@ static espalier_status find(void *context) {
 
 espalier_status espalier_find_route(espalier_detector *detector, const espalier_image *image, double time,
                                     const espalier_route **route) {
-    static const espalier_route failed = {ESPALIER_ROUTE_NONE,
-                                          0,
-                                          "the call failed",
-                                          &no_detections,
-                                          0,
-                                          0,
-                                          0,
-                                          NAN,
-                                          NAN,
-                                          NAN,
-                                          NAN,
-                                          NAN,
-                                          NAN,
-                                          NAN,
-                                          NAN,
-                                          NAN};
+    static const espalier_route failed = {.status = ESPALIER_ROUTE_NONE,
+                                          .reason = "the call failed",
+                                          .detections = &no_detections,
+                                          .end_x = NAN,
+                                          .end_y = NAN,
+                                          .corridor_x = NAN,
+                                          .corridor_y = NAN,
+                                          .left_slope = NAN,
+                                          .right_slope = NAN,
+                                          .heading = NAN,
+                                          .offset = NAN,
+                                          .width = NAN};
     if (!route)
         return REFUSE("espalier_find_route: the place for the route is NULL");
     espalier_status status = handle_run(detector, find, &(Routing){detector, NULL, image, time});
