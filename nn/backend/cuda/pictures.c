@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "nn/backend/cuda/card.h"
 
+#include <string.h>
+
 enum { ENTRIES = 1 << 18, LEAST_CAPACITY = 64 << 20, ALIGNMENT = 256 };
 
 typedef struct {
@@ -20,6 +22,7 @@ struct Pictures {
     Entry *entries; // by key; two keys with one entry only cost an upload
     char *batch;    // the pixels, then the compositions
     size_t batch_bytes;
+    Reusable placed, tiles; // on the host: the compositions with the card's pointers, and a list of their tiles
 };
 
 static bool open_pictures(Card *card, Error *error) {
@@ -41,6 +44,8 @@ void pictures_free(Pictures *pictures) {
         cudaEventDestroy(pictures->taken);
     queue_close(&pictures->queue);
     free(pictures->entries);
+    free(pictures->placed.bytes);
+    free(pictures->tiles.bytes);
     free(pictures);
 }
 
@@ -108,13 +113,14 @@ static bool place_tile(Pictures *pictures, Tile *tile, size_t oldest, Error *err
 }
 
 static bool place_tiles(Card *card, Composition *compositions, int count, Error *error) {
-    Tile **tiles = NULL;
+    size_t most_tiles = (size_t)count * COUNT_OF(compositions->scenes) * SCENE_TILES;
+    Tile **tiles = reusable_fit(&card->pictures->tiles, most_tiles * sizeof(Tile *));
     int tile_count = 0;
     size_t total = 0, largest = 0;
     for (Composition *composition = compositions; composition != compositions + count; composition++)
         for (Scene *scene = composition->scenes; scene != composition->scenes + composition->scene_count; scene++)
             for (Tile *tile = scene->tiles; tile != scene->tiles + scene->tile_count; tile++) {
-                APPEND(tiles, tile_count, tile);
+                tiles[tile_count++] = tile;
                 total += ROUND_UP(image_bytes(tile->image), ALIGNMENT);
                 largest = GREATER(largest, image_bytes(tile->image));
             }
@@ -124,7 +130,6 @@ static bool place_tiles(Card *card, Composition *compositions, int count, Error 
     size_t oldest = card->pictures->head + reach - card->pictures->capacity;
     for (int i = 0; ok && i < tile_count; i++)
         ok = place_tile(card->pictures, tiles[i], oldest, error);
-    free(tiles);
     return ok;
 }
 
@@ -152,8 +157,7 @@ bool pictures_compose(Device *device, const Composition *compositions, View pixe
     Card *card = (Card *)device;
     if (!card->pictures && !open_pictures(card, error))
         return false;
-    Composition *placed = duplicate(compositions, pixels.shape.batch, sizeof *compositions);
-    bool ok = place_tiles(card, placed, pixels.shape.batch, error) && sample(card, placed, pixels, error);
-    free(placed);
-    return ok;
+    size_t size = pixels.shape.batch * sizeof *compositions;
+    Composition *placed = memcpy(reusable_fit(&card->pictures->placed, size), compositions, size);
+    return place_tiles(card, placed, pixels.shape.batch, error) && sample(card, placed, pixels, error);
 }
