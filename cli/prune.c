@@ -179,6 +179,8 @@ static bool check_usage(Parser *parser, Job *job, Error *error) {
         return FAIL_USAGE(parser, error, "prune needs --out FILE");
     if (job->sweep && !text_ends_with(job->out, ".png") && !text_ends_with(job->out, ".svg"))
         return FAIL_USAGE(parser, error, "--sweep writes a plot and no model, so --out takes a .png or .svg file");
+    if (!darknet_is_weights(job->out) && !check_model_name(parser, job->out, error))
+        return false;
     if (!job->data && (job->sweep || job->score == SCORE_TAYLOR))
         return FAIL_USAGE(parser, error, "%s needs --data DATA", job->sweep ? "--sweep" : "--score taylor");
     for (int kind = 0; job->sweep && kind < GOAL_KIND_COUNT; kind++)
@@ -206,8 +208,7 @@ static bool run(Parser *parser, Error *error) {
     model_free(job.model);
     free(job.training.indices);
     free(job.validation.indices);
-    if (job.dataset)
-        dataset_free(job.dataset);
+    dataset_free(job.dataset);
     latencies_free(&job.latencies);
     compute_close(&job.compute);
     return ok;

@@ -1,5 +1,7 @@
 #include "cli/pruning.h"
 
+#include "base/text.h"
+#include "nn/formats/darknet_file.h"
 #include "prune/prune.h"
 
 #include <math.h>
@@ -40,6 +42,14 @@ void cut_options(Parser *parser, int *score, int *rounds) {
     option_choice(parser, "score", "auto|gamma|magnitude|taylor|share", score,
                   "what ranks channels (auto: gamma after sparsity; otherwise taylor, or without data share)");
     option_integer(parser, "rounds", rounds, 1, MOST_ROUNDS, "cut in this many steps (default: 1)");
+}
+
+bool check_model_name(Parser *parser, const char *out, Error *error) {
+    return !(text_ends_with(out, ".onnx") || text_ends_with(out, ".pt") || darknet_is_weights(out)) ||
+           FAIL_USAGE(parser, error,
+                      "--out %s: this writes an Espalier model, so name it NAME.safetensors; 'espalier export' makes "
+                      "ONNX and darknet files from one",
+                      out);
 }
 
 void print_variants(const Variant *variants, int count) {

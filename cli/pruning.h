@@ -1,4 +1,4 @@
-// What `prune` and `slim` share: the options that say how far to cut, and the before-and-after report.
+// What `prune`, `slim` and `quantize` share: their options, and the before-and-after report.
 #pragma once
 #include "cli/options.h"
 #include "jobs/variant.h"
@@ -19,6 +19,9 @@ bool goal_options_check_table(Parser *parser, const GoalOptions *options, bool f
 
 // --score and --rounds.
 void cut_options(Parser *parser, int *score, int *rounds);
+
+// Fails if `out` is named as a kind of file that Espalier's own would be mistaken for.
+bool check_model_name(Parser *parser, const char *out, Error *error);
 
 void print_variants(const Variant *variants, int count);
 json_t *variant_json(const Variant *variant);

@@ -215,8 +215,8 @@ static bool run(Parser *parser, Error *error) {
         return false;
     if (!job.out || !job.data)
         return FAIL_USAGE(parser, error, "quantize needs %s", job.out ? "--data DATA, to calibrate on" : "--out FILE");
-    bool ok = open_inputs(&job, parser->arguments[0], error) && quantize(job.model, &job.request, &job.result, error) &&
-              finish(&job, error);
+    bool ok = check_model_name(parser, job.out, error) && open_inputs(&job, parser->arguments[0], error) &&
+              quantize(job.model, &job.request, &job.result, error) && finish(&job, error);
     quantized_free(&job.result);
     free(job.request.training.indices);
     free(job.request.held_out.indices);

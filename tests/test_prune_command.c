@@ -124,6 +124,7 @@ static void mistakes_are_refused(void **state) {
     (void)state;
     const char *out = scratch_path("refused.safetensors"), *inside = scratch_path("orchard/plot.png");
     assert_refused(RUN_ESPALIER("prune", dense), 2, "--out");
+    assert_refused(RUN_ESPALIER("prune", dense, "--out", scratch_path("pruned.onnx")), 2, "'espalier export'");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "10"), 2, "from 0 to 1");
     assert_refused(RUN_ESPALIER("prune", dense, "--out", out, "--ratio", "1"), 1,
                    "the most that can be reached is --ratio 0.95");

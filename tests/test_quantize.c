@@ -223,6 +223,8 @@ static void training_drops_the_calibration(void **state) {
 static void wrong_requests_name_the_remedy(void **state) {
     (void)state;
     assert_fails(RUN_ESPALIER("quantize", sound, "--out", scratch_path("x")), 2, "--data");
+    assert_fails(RUN_ESPALIER("quantize", sound, "--data", data, "--out", scratch_path("x.weights")), 2,
+                 ".safetensors");
     assert_fails(RUN_ESPALIER("bench", sound, "--mode", "train", "--precision", "int8"), 2, "inference");
     need_int8();
     assert_fails(RUN_ESPALIER("detect", sound, photos, "--precision", "int8"), 1, "espalier quantize");
