@@ -11,6 +11,7 @@
 #include "tests/support/darknet.h"
 #include "tests/support/engines.h"
 #include "tests/support/scratch.h"
+#include "tests/support/small_model.h"
 
 #include <math.h>
 #include <string.h>
@@ -40,12 +41,6 @@ static const char *put_counting(const char *name, int minor, int count) {
     put_bytes(scratch_path(name), file, (lead + count) * sizeof(float));
     free(file);
     return scratch_path(name);
-}
-
-static const float *values_of(const Model *model, const char *name) {
-    int index = graph_find_parameter(&model->graph, name);
-    assert_int_not_equal(index, NONE);
-    return model->values + model->graph.parameters[index].offset;
 }
 
 static int width_of_layer(const Model *model, const char *name) {
@@ -113,11 +108,11 @@ static void weights_are_read_in_darknets_order(void **state) {
         static const char *const vectors[] = {"conv_0.bn.bias", "conv_0.bn.weight", "conv_0.bn.running_mean",
                                               "conv_0.bn.running_var"};
         for (int i = 0; i < COUNT_OF(vectors); i++)
-            assert_float_equal(values_of(model, vectors[i])[1], 4 * i + 1, 0);
+            assert_float_equal(values_named(model, vectors[i])[1], 4 * i + 1, 0);
         // The second filter's top row: three colours, twice.
-        assert_memory_equal(values_of(model, "conv_0.conv.weight") + 12, ((float[]){28, 32, 36, 29, 33, 37}), 24);
-        assert_float_equal(values_of(model, "conv_1.conv.bias")[0], UNIT_VALUES, 0);
-        assert_float_equal(values_of(model, "conv_1.conv.weight")[23], SMALL_VALUES - 1, 0);
+        assert_memory_equal(values_named(model, "conv_0.conv.weight") + 12, ((float[]){28, 32, 36, 29, 33, 37}), 24);
+        assert_float_equal(values_named(model, "conv_1.conv.bias")[0], UNIT_VALUES, 0);
+        assert_float_equal(values_named(model, "conv_1.conv.weight")[23], SMALL_VALUES - 1, 0);
         assert_string_equal(model->class_names[0], "sweet cherry");
         model_free(model);
     }
@@ -140,7 +135,7 @@ static void weights_of_another_cfg_are_refused(void **state) {
     assert_false(darknet_load_backbone(model, put_counting("misfit/net.conv.1", 2, UNIT_VALUES - 1), &error));
     memset(model->values, 0, model->graph.value_count * sizeof(float));
     require(darknet_load_backbone(model, put_counting("misfit/net.conv.1", 2, UNIT_VALUES), &error), &error);
-    assert_true(values_of(model, "conv_0.bn.weight")[0] == 4 && values_of(model, "conv_1.conv.bias")[0] == 0);
+    assert_true(values_named(model, "conv_0.bn.weight")[0] == 4 && values_named(model, "conv_1.conv.bias")[0] == 0);
 
     model->values[0] = NAN;
     require(darknet_write(model, path, &error), &error);
@@ -196,7 +191,7 @@ static Model *pruned_for_free(Model *model) {
     }
     if (graph_find_parameter(graph, "conv_20.conv.bias") != NONE) // csp's logistic layer, which joins a shortcut
         for (int i = 0; i < 10; i++)
-            ((float *)values_of(model, "conv_20.conv.bias"))[i] = -100;
+            values_named(model, "conv_20.conv.bias")[i] = -100;
     Model *pruned = prune_cut(model, selected, &error);
     require(pruned, &error);
     free(scores);
@@ -210,7 +205,7 @@ static void a_pruned_model_is_written_back(void **state) {
     for (int i = 0; i < COUNT_OF(networks); i++) {
         Model *model = darknet_model(networks[i]);
         for (int filter = 0; filter < 16; filter++)
-            ((float *)values_of(model, "conv_1.bn.running_var"))[filter] = 0.009f;
+            values_named(model, "conv_1.bn.running_var")[filter] = 0.009f;
         Model *pruned = pruned_for_free(model);
         assert_true(pruned->graph.value_count < model->graph.value_count * 2 / 3);
         if (i == 0)
@@ -221,7 +216,7 @@ static void a_pruned_model_is_written_back(void **state) {
         Model *again = model_read(scratch_path("back/net.weights"), &error);
         require(again, &error);
         assert_null(strstr(again->cfg, "[widths]"));
-        assert_float_equal(values_of(again, "conv_1.bn.running_var")[0], 1, 1e-5);
+        assert_float_equal(values_named(again, "conv_1.bn.running_var")[0], 1, 1e-5);
         assert_int_equal(again->size, pruned->size);
         assert_int_equal(again->stretch_height, 2 * model->stretch_height);
         assert_memory_equal(again->graph.heads.anchors, pruned->graph.heads.anchors, 12 * sizeof(float));

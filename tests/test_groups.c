@@ -5,6 +5,7 @@
 #include "nn/transfer.h"
 #include "prune/scores.h"
 #include "tests/support/engines.h"
+#include "tests/support/small_model.h"
 
 #include <string.h>
 
@@ -21,12 +22,6 @@ static Model *model_with(const char *net, const char *before, const char *keys) 
     Model *model = scrambled_model(text);
     free(text);
     return model;
-}
-
-static float *values_of(const Model *model, const char *name) {
-    int index = graph_find_parameter(&model->graph, name);
-    assert_int_not_equal(index, NONE);
-    return model->values + model->graph.parameters[index].offset;
 }
 
 static void assert_same_heads(Model *a, Model *b) {
@@ -49,14 +44,15 @@ static void spread_diagonally(const Model *grouped, int groups, Model *dense) {
     for (const Parameter *own = dense->graph.parameters; own < dense->graph.parameters + dense->graph.parameter_count;
          own++)
         if (strcmp(own->name, "b.conv.weight") != 0)
-            memcpy(dense->values + own->offset, values_of(grouped, own->name), shape_count(own->shape) * sizeof(float));
-    float *target = memset(values_of(dense, "b.conv.weight"), 0, sizeof(float) * INPUTS * TAPS * INPUTS);
+            memcpy(dense->values + own->offset, values_named(grouped, own->name),
+                   shape_count(own->shape) * sizeof(float));
+    float *target = memset(values_named(dense, "b.conv.weight"), 0, sizeof(float) * INPUTS * TAPS * INPUTS);
     int width = INPUTS / groups;
     for (int filter = 0; filter < INPUTS; filter++) {
         char *name = width > 1 ? text_format("b.conv.%d.weight", filter / width) : text_copy("b.conv.weight");
         for (int tap = 0; tap < TAPS; tap++)
             memcpy(target + (filter * TAPS + tap) * INPUTS + filter / width * width,
-                   values_of(grouped, name) +
+                   values_named(grouped, name) +
                        (width > 1 ? (filter % width * TAPS + tap) * width : tap * INPUTS + filter),
                    width * sizeof(float));
         free(name);
@@ -65,8 +61,8 @@ static void spread_diagonally(const Model *grouped, int groups, Model *dense) {
 
 static void assert_same_magnitudes(const Model *a, const Model *b) {
     float *first = scores_of_magnitude(a), *second = scores_of_magnitude(b);
-    const float *own = first + (values_of(a, "b.bn.weight") - a->values),
-                *other = second + (values_of(b, "b.bn.weight") - b->values);
+    const float *own = first + (values_named(a, "b.bn.weight") - a->values),
+                *other = second + (values_named(b, "b.bn.weight") - b->values);
     for (int i = 0; i < INPUTS; i++)
         assert_float_equal(own[i], other[i], 1e-5);
     free(first);
@@ -128,11 +124,8 @@ static void misfits_are_refused(void **state) {
     for (int i = 0; i < COUNT_OF(cases); i++) {
         Error error;
         char *text = cfg_with("", "", cases[i][0]);
-        Cfg *cfg = cfg_parse(text, "misfit.cfg", &error);
-        require(cfg, &error);
-        assert_null(model_build(cfg, 2, NULL, &error));
+        assert_null(model_from_text(text, "misfit", 2, NULL, &error));
         require(strstr(error.message, cases[i][1]), &error);
-        cfg_free(cfg);
         free(text);
     }
 }

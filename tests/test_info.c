@@ -1,44 +1,34 @@
 #include "nn/formats/model_file.h"
-#include "tests/support/scratch.h"
+#include "tests/support/results.h"
 #include "tests/support/small_model.h"
 
-#include <jansson.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include <cmocka.h>
 
-static double number(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
-static json_t *result_of(Outcome outcome) {
-    assert_int_equal(outcome.status, 0);
-    return json_loads(outcome.out, 0, NULL);
-}
-
 static void yolov5s_has_its_published_size(void **state) {
     (void)state;
     json_t *info = result_of(RUN_ESPALIER("info", "cfg/yolov5s.cfg", "--json")), *layer;
-    assert_int_equal(number(info, "parameters"), 7235389);
-    assert_int_equal(number(info, "channels"), 9504);
-    assert_float_equal(number(info, "gflops"), 16.4, 0.1);
+    assert_int_equal(figure(info, NULL, "parameters"), 7235389);
+    assert_int_equal(figure(info, NULL, "channels"), 9504);
+    assert_float_equal(figure(info, NULL, "gflops"), 16.4, 0.1);
     double parameters = 0, gflops = 0;
     size_t index;
     json_array_foreach(json_object_get(info, "layers"), index, layer) {
-        parameters += number(layer, "parameters");
-        gflops += number(layer, "gflops");
+        parameters += figure(layer, NULL, "parameters");
+        gflops += figure(layer, NULL, "gflops");
     }
     assert_int_equal(index, 24 + 3);
     assert_int_equal(parameters, 7235389);
-    assert_float_equal(gflops, number(info, "gflops"), 1e-4);
+    assert_float_equal(gflops, figure(info, NULL, "gflops"), 1e-4);
 
     json_t *half = result_of(RUN_ESPALIER("info", "cfg/yolov5s.cfg", "--size", "320", "--json"));
-    assert_float_equal(4 * number(half, "gflops"), number(info, "gflops"), 1e-4);
+    assert_float_equal(4 * figure(half, NULL, "gflops"), figure(info, NULL, "gflops"), 1e-4);
     // Each class has a weight for each of the heads' 128 + 256 + 512 inputs, and three biases, for three anchors.
     json_t *two = result_of(RUN_ESPALIER("info", "cfg/yolov5s.cfg", "--classes", "2", "--json"));
-    assert_int_equal(number(two, "parameters"), 7235389 - 78 * 3 * (128 + 256 + 512 + 3));
+    assert_int_equal(figure(two, NULL, "parameters"), 7235389 - 78 * 3 * (128 + 256 + 512 + 3));
     json_decref(two);
     json_decref(half);
     json_decref(info);
