@@ -111,26 +111,34 @@ static int compare_names(const void *first, const void *second) {
     return strcasecmp(*(char *const *)first, *(char *const *)second);
 }
 
-// Without a list, the classes are the labels' names in alphabetical order, or else their numbers.
+static void add_unseen(Names *names, Index *seen, const char *name) {
+    if (names->count > MOST_CLASSES || index_find(seen, name) >= 0)
+        return;
+    index_add(seen, name, names->count);
+    names_take(names, text_copy(name));
+}
+
+// Without a list, the classes are the favoured names and then the labels' in alphabetical order, or else their numbers.
 static void invent_list(Reading *reading) {
     Names *names = &reading->classes;
     Index seen = {0};
     const Entry *numbered = NULL;
-    int highest = -1;
+    for (int i = 0; i < reading->favoured.count; i++)
+        add_unseen(names, &seen, reading->favoured.items[i]);
+    int highest = -1, favoured = names->count;
     for (const Entry *entry = reading->entries; entry && entry < reading->entries + reading->entry_count; entry++)
         for (int i = 0; i < entry->mark_count; i++) {
             const Mark *mark = &entry->marks[i];
             if (!mark->name && mark->label.class_index > highest) {
                 highest = mark->label.class_index;
                 numbered = entry;
-            } else if (mark->name && names->count <= MOST_CLASSES && index_find(&seen, mark->name) < 0) {
-                index_add(&seen, mark->name, names->count);
-                names_take(names, text_copy(mark->name));
+            } else if (mark->name) {
+                add_unseen(names, &seen, mark->name);
             }
         }
     index_free(&seen);
     if (names->count)
-        qsort(names->items, names->count, sizeof(char *), compare_names);
+        qsort(names->items + favoured, names->count - favoured, sizeof(char *), compare_names);
     if (numbered && names->count)
         problem_add(reading->problems, FAULT_CLASS_LIST, numbered->label_file, 0,
                     "numbers its classes while other labels name them; list the names in order in classes.txt");

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/readers/xml.h"
 
+#include <glib.h>
 #include <math.h>
 #include <string.h>
 
@@ -71,8 +72,13 @@ static bool is_difficult(const xmlNode *shape) {
     return difficult;
 }
 
+// Of a shape's element, or of a label's type.
+static bool has_area(const char *kind) {
+    return g_strv_contains((const char *[]){"box", "bbox", "rectangle", "polygon", "mask", "ellipse", NULL}, kind);
+}
+
 static bool read_shape(const xmlNode *shape, Entry *entry, Problems *problems, Error *error) {
-    if (!is_kind(shape, "box") && !is_kind(shape, "polygon") && !is_kind(shape, "mask") && !is_kind(shape, "ellipse")) {
+    if (!has_area((const char *)shape->name)) {
         problem_add(problems, WARNING_BOX_EMPTY, entry->label_file, xml_line(shape), "a <%s> outlines no area",
                     (const char *)shape->name);
         return true;
@@ -106,6 +112,20 @@ static bool read_image(Reading *reading, const char *path, const xmlNode *image,
     return true;
 }
 
+// Tasks that were exported one by one may list different labels, so these do not bind as a class list does.
+static void read_labels(const xmlNode *root, Names *names) {
+    const xmlNode *meta = xml_child(root, "meta");
+    for (const xmlNode *owner = meta ? meta->children : NULL; owner; owner = owner->next) // a task, job or project
+        for (const xmlNode *label = xml_child(xml_child(owner, "labels"), "label"); label;
+             label = xml_next(label->next, "label")) {
+            char *name = xml_child_text(label, "name"), *type = xml_child_text(label, "type");
+            if (*name && (!*type || strcmp(type, "any") == 0 || has_area(type)))
+                names_take(names, text_copy(name));
+            free(name);
+            free(type);
+        }
+}
+
 bool read_cvat(Reading *reading, const char *path, Error *error) {
     xmlDoc *document = xml_read(path, error);
     if (!document)
@@ -113,6 +133,7 @@ bool read_cvat(Reading *reading, const char *path, Error *error) {
     const xmlNode *root = xml_next(document->children, "annotations");
     bool ok = !xml_child(root, "track") ||
               FAIL(error, "%s: is \"CVAT for video\", which is not read; export as \"CVAT for images\"", path);
+    read_labels(root, &reading->favoured);
     Spellings spellings = {0};
     for (const xmlNode *image = xml_child(root, "image"); ok && image; image = xml_next(image->next, "image"))
         ok = read_image(reading, path, image, &spellings, error);

@@ -127,6 +127,7 @@ void reading_free(Reading *reading) {
     free(reading->entries);
     table_free(&reading->images);
     names_free(&reading->classes);
+    names_free(&reading->favoured);
     free(reading->class_source);
     free(reading->current);
 }

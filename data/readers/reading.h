@@ -29,6 +29,13 @@ typedef struct {
     int line;
 } Mark;
 
+// Of YOLO labels whose kind no description states.
+typedef struct {
+    int boxes;                  // lines of four numbers
+    int polygons, polygon_size; // lines read as polygons, and the numbers in each; -1 if they differ
+    int pose_like;              // those of them that would also make a box with keypoints
+} LineCounts;
+
 typedef struct {
     char *image, *label_file; // both open from the current folder
     LabelFormat format;
@@ -38,10 +45,9 @@ typedef struct {
     double stated_width, stated_height; // what the label says; zero if nothing
     Mark *marks;
     int mark_count;
-    bool refused;               // it has a fault, so its marks may be incomplete
-    int keypoint_numbers;       // as the description states
-    int polygons, polygon_size; // YOLO lines read as polygons, and the numbers in each; -1 if they differ
-    int pose_like;              // those of them that would also make a box with keypoints
+    bool refused;         // it has a fault, so its marks may be incomplete
+    int keypoint_numbers; // as the description states
+    LineCounts lines;
 } Entry;
 
 typedef struct {
@@ -52,6 +58,7 @@ typedef struct {
     int found[SPLIT_NONE + 1], missing[SPLIT_NONE + 1]; // of the images that each split lists
     Table images;                                       // from an absolute path to its entry
     Names classes;
+    Names favoured;     // the first of the classes, if no file lists them
     char *class_source; // the file that lists them; NULL if none does
 } Reading;
 

@@ -37,27 +37,28 @@ static bool read_numbers(char *line, int *class_index, Numbers *numbers, Error *
     return true;
 }
 
-// Whether the first four numbers make a box in the image, with the rest, `step` to a point, lying in it.
-static bool box_holds_points(Numbers numbers, int step) {
+static bool starts_with_box(Numbers numbers) {
     const double *v = numbers.values;
-    for (int axis = 0; axis < 2; axis++) {
+    for (int axis = 0; axis < 2; axis++)
         if (v[axis + 2] <= 0 || fabs(v[axis] - 0.5) + v[axis + 2] / 2 > 0.52)
             return false;
-        for (int i = 4; i < numbers.count; i += step)
-            if ((v[i] != 0 || v[i + 1] != 0) && fabs(v[i + axis] - v[axis]) > 0.6 * v[axis + 2]) // 0 0 is unlabelled
-                return false;
-    }
     return true;
 }
 
-// A small polygon in the middle of the image passes that test too, but fills little of the box and ends inside it.
-static bool is_pose_like(Numbers numbers) {
+// Whether the keypoints, of three numbers each, lie in the box. 0 0 is an unlabelled one.
+static bool box_holds_points(Numbers numbers) {
     const double *v = numbers.values;
-    bool telling = false;
     for (int axis = 0; axis < 2; axis++)
-        for (int i = 2; i < numbers.count; i += 2)
-            telling |= fabs(v[i + axis] - v[axis]) > (i == 2 ? 0.5 : 0.25) * v[axis + 2];
-    return telling && box_holds_points(numbers, 2);
+        for (int i = 4; i < numbers.count; i += 3)
+            if ((v[i] != 0 || v[i + 1] != 0) && fabs(v[i + axis] - v[axis]) > 0.6 * v[axis + 2])
+                return false;
+    return starts_with_box(numbers);
+}
+
+// Its diagonals have one middle, to a pixel or so.
+static bool is_turned_box(Numbers numbers) {
+    const double *v = numbers.values;
+    return numbers.count == 8 && fabs(v[0] + v[4] - v[2] - v[6]) < 0.004 && fabs(v[1] + v[5] - v[3] - v[7]) < 0.004;
 }
 
 // The highest visibility if every third number after the box is one (0, 1 or 2), else -1.
@@ -84,14 +85,18 @@ static bool drop_keypoints(Numbers *numbers, int stated, Error *error) {
                     4 + stated);
     int highest = highest_visibility(*numbers);
     if (stated != KEYPOINTS_UNKNOWN || highest == 2 ||
-        (highest >= 0 && (numbers->count % 2 || box_holds_points(*numbers, 3))))
+        (highest >= 0 && (numbers->count % 2 || box_holds_points(*numbers))))
         numbers->count = 4;
     else if (highest >= 0 && numbers->count > MOST_BY_CHANCE)
         return FAIL(error, "the line may be a polygon or a box with keypoints; " NAME_THE_KIND);
+    else if (numbers->count % 6 == 1)
+        return FAIL(
+            error,
+            "the line may be a box with keypoints, or a polygon with a score; remove any score and, " NAME_THE_KIND);
     return true;
 }
 
-static bool make_box(Numbers numbers, Entry *entry, Box *box, Error *error) {
+static bool make_box(Numbers numbers, const ImageHeader *header, Box *box, Error *error) {
     const double *v = numbers.values;
     if (numbers.count < 4 || numbers.count % 2)
         return FAIL(error,
@@ -109,40 +114,49 @@ static bool make_box(Numbers numbers, Entry *entry, Box *box, Error *error) {
         low[axis] = v[axis] - v[axis + 2] / 2;
         high[axis] = v[axis] + v[axis + 2] / 2;
     }
-    if (numbers.count > 4 && entry->keypoint_numbers == KEYPOINTS_UNKNOWN) {
-        entry->polygon_size = !entry->polygons++ || entry->polygon_size == numbers.count ? numbers.count : -1;
-        entry->pose_like += is_pose_like(numbers);
-    }
-    const ImageHeader *header = &entry->header;
     *box = (Box){(float)(low[0] * header->width), (float)(low[1] * header->height), (float)(high[0] * header->width),
                  (float)(high[1] * header->height)};
     return true;
 }
 
+static void add_counts(LineCounts *sum, LineCounts more) {
+    if (more.polygons)
+        sum->polygon_size = !sum->polygons || sum->polygon_size == more.polygon_size ? more.polygon_size : -1;
+    sum->boxes += more.boxes;
+    sum->polygons += more.polygons;
+    sum->pose_like += more.pose_like;
+}
+
 static bool parse_line(char *line, Entry *entry, Label *label, Error *error) {
     Numbers numbers = {0};
-    bool ok = read_numbers(line, &label->class_index, &numbers, error) &&
-              drop_keypoints(&numbers, entry->keypoint_numbers, error) && make_box(numbers, entry, &label->box, error);
+    bool ok = read_numbers(line, &label->class_index, &numbers, error);
+    entry->lines.boxes += numbers.count == 4;
+    ok = ok && drop_keypoints(&numbers, entry->keypoint_numbers, error) &&
+         make_box(numbers, &entry->header, &label->box, error);
+    if (ok && numbers.count > 4 && entry->keypoint_numbers == KEYPOINTS_UNKNOWN)
+        add_counts(&entry->lines,
+                   (LineCounts){0, 1, numbers.count, starts_with_box(numbers) && !is_turned_box(numbers)});
     free(numbers.values);
     return ok;
 }
 
-// Keypoints without visibilities look like a polygon in any one line, but seldom in most lines of a data set.
+// Keypoints may lie anywhere, so in any one line they look like a polygon. But their lines all have one length and
+// start with a box, as under half of polygons do.
 void yolo_check_polygons(Reading *reading) {
+    enum { MOST_STRAYS = 2 }; // so few polygons among plain boxes may have one length by chance
+    LineCounts all = {0};
     const Entry *first = NULL;
-    long polygons = 0, pose_like = 0;
-    for (const Entry *entry = reading->entries; entry && entry < reading->entries + reading->entry_count; entry++) {
-        first = first || !entry->polygons ? first : entry;
-        if (entry->polygons && (entry->polygon_size < 0 || entry->polygon_size != first->polygon_size))
-            return;
-        polygons += entry->polygons;
-        pose_like += entry->pose_like;
+    for (int i = 0; i < reading->entry_count; i++) {
+        add_counts(&all, reading->entries[i].lines);
+        if (!first && all.polygons)
+            first = &reading->entries[i];
     }
-    if (first && 3 * pose_like > 2 * polygons)
+    if (first && all.polygon_size > 0 && all.pose_like > all.polygons / 2 &&
+        (all.polygons > MOST_STRAYS || all.polygons >= all.boxes))
         problem_add(reading->problems, FAULT_LAYOUT, first->label_file, 0,
                     "lines of %d numbers, here and in the other labels, may be polygons or boxes with "
                     "keypoints; " NAME_THE_KIND,
-                    first->polygon_size + 1);
+                    all.polygon_size + 1);
 }
 
 bool starts_like_yolo(const char *path) {
