@@ -1,10 +1,13 @@
 // --labelled-on and --skip-bad.
 #include "base/files.h"
+#include "base/memory.h"
+#include "base/text.h"
 #include "data/codec.h"
 #include "tests/support/results.h"
 #include "tests/support/toy.h"
 #include "tests/support/workspace.h"
 
+#include <glib.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -119,15 +122,31 @@ static void an_image_with_any_fault_is_left_out_whole(void **state) {
     assert_true(dataset->sample_count == 1 && skipped.count == 8 + 9);
     dataset_free(dataset);
     problems_free(&skipped);
+}
 
-    put_photo("coco/a.jpg", 1);
-    put_photo("coco/b.jpg", 1);
-    put_text("coco/all.json",
-             "{\"categories\": [{\"id\": 1, \"name\": \"t\"}], \"images\": [{\"id\": 1, \"file_name\": "
-             "\"a.jpg\"}, {\"id\": 2, \"file_name\": \"b.jpg\"}, {\"id\": 3, \"file_name\": \"gone.jpg\"}], "
-             "\"annotations\": [{\"image_id\": 1, \"category_id\": 1, \"bbox\": [1, 1, 9, 9]}, "
-             "{\"image_id\": 2, \"category_id\": 5, \"bbox\": [1, 1, 9, 9]}]}");
-    assert_skips("coco/all.json", "coco/a.jpg", 1);
+static void a_bad_box_in_a_file_of_many_images_costs_only_its_own(void **state) {
+    (void)state;
+    static const char *const faults[] = {"'category_id': 5, 'bbox': [1, 1, 9, 9]", "'bbox': [1, 1, 9, 9]",
+                                         "'category_id': 1, 'bbox': [1, 1, 9]", "'category_id': 1",
+                                         "'category_id': 1, 'bbox': [NaN, -Infinity, 9, 9]"};
+    put_photo("data/NaN.jpg", 1);
+    put_photo("data/b.jpg", 1);
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        char *text =
+            text_format("{'categories': [{'id': 1, 'name': 't\\''}], 'images': [{'id': 1, 'file_name': 'NaN.jpg'}, "
+                        "{'id': 2, 'file_name': 'b.jpg'}, {'id': 3, 'file_name': 'gone.jpg'}], 'annotations': ["
+                        "{'image_id': 1, 'category_id': 1, 'bbox': [1, 1, 9, 9], 'area': NaN}, "
+                        "{'image_id': 2, 'category_id': 1, 'bbox': [1, 1, 9, 9]}, {'image_id': 2, %s}]}",
+                        faults[i]);
+        put_text("data/all.json", g_strdelimit(text, "'", '"'));
+        free(text);
+        assert_skips("data/all.json", "data/NaN.jpg", 1);
+    }
+    char createml[] =
+        "[{'image': 'b.jpg', 'annotations': [{'label': 't', 'coordinates': {'x': 9}}]}, {'image': 'NaN.jpg', "
+        "'annotations': [{'label': 't', 'coordinates': {'x': 9, 'y': 9, 'width': 4, 'height': 4}}]}]";
+    put_text("data/all.json", g_strdelimit(createml, "'", '"'));
+    assert_skips("data", "data/NaN.jpg", 1);
 }
 
 static void damage_in_a_large_set_is_skipped_too(void **state) {
@@ -201,6 +220,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WORKSPACE_TEST(the_option_settles_all_eight_orientations),
         WORKSPACE_TEST(an_image_with_any_fault_is_left_out_whole),
+        WORKSPACE_TEST(a_bad_box_in_a_file_of_many_images_costs_only_its_own),
         WORKSPACE_TEST(damage_in_a_large_set_is_skipped_too),
         WORKSPACE_TEST(faults_of_the_whole_set_stay_errors),
         WORKSPACE_TEST(a_run_lists_what_it_skipped_and_resumes_only_with_the_same),

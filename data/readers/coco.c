@@ -17,7 +17,7 @@ typedef struct {
 } Item;
 
 typedef struct {
-    char *image, *category;
+    char *image, *category; // the category is NULL if the annotation is malformed
     Mark mark;
 } Annotation;
 
@@ -61,12 +61,11 @@ static bool add_annotation(Coco *coco, const json_t *element, int line, Error *e
                    .occluded = number_or_zero(json_object_get(element, "attributes"), "occluded") != 0};
     label.box =
         box_around_turned(label.box, number_or_zero(json_object_get(element, "attributes"), "rotation") * M_PI / 180);
-    Annotation annotation = {json_id(element, "image_id"), json_id(element, "category_id"), {label, NULL, line}};
+    Annotation annotation = {
+        json_id(element, "image_id"), ok ? json_id(element, "category_id") : NULL, {label, NULL, line}};
     APPEND(coco->annotations, coco->annotation_count, annotation);
-    return (ok && annotation.image && annotation.category) ||
-           FAIL(error,
-                "annotation %d needs an image_id, a category_id and a bbox of four numbers; correct or delete it",
-                coco->annotation_count);
+    return annotation.image ||
+           FAIL(error, "annotation %d has no image_id; correct or delete it", coco->annotation_count);
 }
 
 static bool visit(void *user, const char *key, const json_t *element, int line, Error *error) {
@@ -111,7 +110,7 @@ static bool index_item(Table *ids, const Item *item, int index, const char *path
 static bool is_mere_heading(const Coco *coco, const Item *category) {
     bool mere = category->heading && category->has_members;
     for (int i = 0; mere && i < coco->annotation_count; i++)
-        mere = strcmp(coco->annotations[i].category, category->id) != 0;
+        mere = !coco->annotations[i].category || strcmp(coco->annotations[i].category, category->id) != 0;
     return mere;
 }
 
@@ -186,6 +185,26 @@ static int add_image(Reading *reading, const char *path, Spellings *spellings, c
     return (int)(entry - reading->entries);
 }
 
+static bool add_mark(Reading *reading, const char *path, Annotation *annotation, int number, const Table *images,
+                     const Table *categories, Error *error) {
+    int image = table_find(images, annotation->image), line = annotation->mark.line;
+    int category = annotation->category ? table_find(categories, annotation->category) : -1;
+    Entry *entry = image >= 0 && image != SKIPPED ? &reading->entries[image] : NULL;
+    annotation->mark.label.class_index = category;
+    if (image >= 0 && category >= 0)
+        return !entry || entry_add_mark(entry, annotation->mark, error);
+    if (entry)
+        entry->refused = true;
+    if (!annotation->category)
+        problem_add(reading->problems, FAULT_LABEL_BROKEN, path, line,
+                    "annotation %d needs a category_id and a bbox of four numbers; correct or delete it", number);
+    else
+        problem_add(reading->problems, FAULT_LABEL_BROKEN, path, line,
+                    "annotation %d is of %s %s, which is not listed; correct or delete it", number,
+                    image < 0 ? "image" : "category", image < 0 ? annotation->image : annotation->category);
+    return true;
+}
+
 static bool add_contents(Reading *reading, const char *path, Coco *coco, Split split, Error *error) {
     if (!coco->image_count || !coco->category_count)
         return FAIL(error, "%s: has no %s; export the labels as COCO", path,
@@ -202,19 +221,8 @@ static bool add_contents(Reading *reading, const char *path, Coco *coco, Split s
         ok = index_item(&images, &coco->images[i], index, path, error);
     }
     reading_report_overlap(reading, path, overlap);
-    for (int i = 0; ok && i < coco->annotation_count; i++) {
-        Annotation *annotation = &coco->annotations[i];
-        int image = table_find(&images, annotation->image);
-        int category = annotation->mark.label.class_index = table_find(&categories, annotation->category);
-        if (category < 0 && image >= 0 && image != SKIPPED)
-            reading->entries[image].refused = true;
-        if (image < 0 || category < 0)
-            problem_add(reading->problems, FAULT_LABEL_BROKEN, path, annotation->mark.line,
-                        "annotation %d is of %s %s, which is not listed; correct or delete it", i + 1,
-                        image < 0 ? "image" : "category", image < 0 ? annotation->image : annotation->category);
-        else if (image != SKIPPED)
-            ok = entry_add_mark(&reading->entries[image], annotation->mark, error);
-    }
+    for (int i = 0; ok && i < coco->annotation_count; i++)
+        ok = add_mark(reading, path, &coco->annotations[i], i + 1, &images, &categories, error);
     names_free(&folders);
     spellings_free(&spellings);
     table_free(&images);

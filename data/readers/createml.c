@@ -29,7 +29,7 @@ typedef struct {
     Spellings spellings;
 } Visit;
 
-static bool add_box(Entry *entry, const json_t *annotation, int line, Error *error) {
+static bool add_box(const Visit *visit, Entry *entry, const json_t *annotation, int line, Error *error) {
     static const char *const keys[] = {"x", "y", "width", "height"};
     const json_t *coordinates = json_object_get(annotation, "coordinates");
     char *label = json_id(annotation, "label");
@@ -39,9 +39,12 @@ static bool add_box(Entry *entry, const json_t *annotation, int line, Error *err
         ok = json_to_number(json_object_get(coordinates, keys[i]), &v[i]);
     char *name = ok ? text_copy(text_trim(label)) : NULL;
     free(label);
-    if (!ok)
-        return FAIL(error, "a box needs a label, and coordinates x, y, width and height; correct or delete it");
-    return entry_add_mark(entry, (Mark){{.box = box_of_centre(v[0], v[1], v[2], v[3])}, name, line}, error);
+    if (ok)
+        return entry_add_mark(entry, (Mark){{.box = box_of_centre(v[0], v[1], v[2], v[3])}, name, line}, error);
+    problem_add(visit->reading->problems, FAULT_LABEL_BROKEN, visit->path, line,
+                "a box needs a label, and coordinates x, y, width and height; correct or delete it");
+    entry->refused = true;
+    return true;
 }
 
 static bool visit_image(void *user, const char *key, const json_t *element, int line, Error *error) {
@@ -63,7 +66,7 @@ static bool visit_image(void *user, const char *key, const json_t *element, int 
         free(name);
     }
     for (size_t i = 0; entry && i < json_array_size(boxes); i++)
-        if (!add_box(entry, json_array_get(boxes, i), line, error))
+        if (!add_box(visit, entry, json_array_get(boxes, i), line, error))
             return false;
     return true;
 }

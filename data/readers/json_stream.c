@@ -92,10 +92,24 @@ static bool walk_array(Stream *stream, Error *error) {
     return walk_value(stream, "", error) && expect_end(stream, "more follows the array", error);
 }
 
+// Python writes NaN and Infinity, which JSON lacks. As empty objects, they spoil only the element that needs them.
+static void blank_non_numbers(char *text) {
+    if (!strstr(text, "NaN") && !strstr(text, "Infinity"))
+        return;
+    for (bool quoted = false; *text; text++) {
+        quoted ^= *text == '"';
+        if (quoted)
+            text += text[0] == '\\' && text[1];
+        else if (text_starts_with(text, "NaN") || text_starts_with(text + (*text == '-'), "Infinity"))
+            mempcpy(memset(text, ' ', strspn(text, "-NaInfity")), "{}", 2);
+    }
+}
+
 static bool walk_file(const char *path, bool (*walk)(Stream *, Error *), JsonVisitor visit, void *user, Error *error) {
     char *text = file_read_text(path, INT_MAX, error);
     if (!text)
         return false;
+    blank_non_numbers(text);
     Stream stream = {text, text + strlen(text), 1, visit, user};
     bool ok = walk(&stream, error);
     if (!ok)
