@@ -171,7 +171,7 @@ static void zeros_do_not_pass_for_the_rest_of_a_file(void **state) {
 }
 
 // Grey, with a scan for each of the first `count` coefficients' two halves.
-static void put_progressive(int count) {
+static void put_progressive(int count, bool arithmetic) {
     jpeg_scan_info scans[128];
     for (int i = 0; i < 2 * count; i++)
         scans[i] = (jpeg_scan_info){1, {0}, i % count, i % count, i >= count, i < count};
@@ -185,6 +185,7 @@ static void put_progressive(int count) {
     codec.input_components = 1;
     codec.in_color_space = JCS_GRAYSCALE;
     jpeg_set_defaults(&codec);
+    codec.arith_code = arithmetic;
     codec.scan_info = scans;
     codec.num_scans = 2 * count;
     jpeg_start_compress(&codec, TRUE);
@@ -196,14 +197,27 @@ static void put_progressive(int count) {
 
 static void scans_and_file_sizes_have_limits(void **state) {
     (void)state;
-    put_progressive(51);
+    put_progressive(51, false);
     assert_refused("a.jpg", "limit of 100 scans");
-    put_progressive(50);
+    put_progressive(50, false);
     assert_pixels("a.jpg", 1, 1, (uint8_t[]){200, 200, 200});
     assert_int_equal(truncate("a.jpg", ((off_t)1 << 30) + 1), 0);
     assert_refused("a.jpg", "limit of 1 GiB");
     assert_int_equal(truncate("a.jpg", ((off_t)4 << 30) + 1), 0);
     assert_refused("a.jpg", "limit of 4 GiB");
+}
+
+static void a_tiny_arithmetic_jpeg_may_not_claim_to_be_huge(void **state) {
+    (void)state;
+    put_progressive(1, true);
+    assert_pixels("a.jpg", 1, 1, (uint8_t[]){200, 200, 200});
+    uint8_t bytes[512];
+    size_t size = file_read_part("a.jpg", 0, bytes, sizeof bytes);
+    uint8_t *frame = memmem(bytes, size, "\xFF\xCA", 2);
+    assert_non_null(frame);
+    frame[5] = frame[7] = 0x3F; // the high bytes of its sides
+    put_bytes("a.jpg", bytes, size);
+    assert_refused("a.jpg", "cannot hold a photo of 16129 x 16129");
 }
 
 static void other_files_are_refused_by_name(void **state) {
@@ -234,6 +248,7 @@ int main(void) {
         WORKSPACE_TEST(a_png_may_be_turned_after_its_pixels),
         WORKSPACE_TEST(zeros_do_not_pass_for_the_rest_of_a_file),
         WORKSPACE_TEST(scans_and_file_sizes_have_limits),
+        WORKSPACE_TEST(a_tiny_arithmetic_jpeg_may_not_claim_to_be_huge),
         WORKSPACE_TEST(other_files_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -80,14 +80,22 @@ static int count_scans(const uint8_t *at, const uint8_t *end) {
     return scans;
 }
 
-// Several scans are gathered in memory at full size, so they are looked over first.
+// Several scans are gathered in memory at full size, so they are looked over first. Huffman codes take a bit for each
+// block. Arithmetic ones take next to nothing for a blank picture, which is let pass while it is quick to decode.
 static bool check_scans(struct jpeg_decompress_struct *codec, const Context *context) {
+    enum { BLOCK = 64, MOST_BLANK_PIXELS = 1 << 25 };
     const uint8_t *start = codec->src->next_input_byte;
-    size_t size = codec->src->bytes_in_buffer, fewest_bits = (size_t)codec->image_width * codec->image_height / 64;
+    size_t size = codec->src->bytes_in_buffer, pixels = (size_t)codec->image_width * codec->image_height;
     int scans = count_scans(start, start + size);
+    bool scant = 8 * size < pixels / BLOCK;
     if (scans > MOST_SCANS)
         return FAIL(context->error, "is over the limit of %d scans in a JPEG; save it again", MOST_SCANS);
-    return (scans && (codec->arith_code || 8 * size >= fewest_bits)) || FAIL(context->error, CUT_OFF);
+    if (!scans || (scant && !codec->arith_code))
+        return FAIL(context->error, CUT_OFF);
+    return !scant || pixels <= MOST_BLANK_PIXELS ||
+           FAIL(context->error,
+                "%zu bytes cannot hold a photo of %u x %u; it is blank or damaged, so remove it or copy it again", size,
+                codec->image_width, codec->image_height);
 }
 
 static bool read_pixels(struct jpeg_decompress_struct *codec, Context *context, Decoding *decoding) {
