@@ -19,7 +19,7 @@ typedef struct {
     Deal deal;
     Dataset *dataset;
     Tags even, together;
-    int group_count;
+    Dealt dealt;
 } Splitting;
 
 static bool parse_ratio(const char *ratio, double *shares) {
@@ -69,21 +69,20 @@ static bool read_tags(Splitting *job, Error *error) {
 // Counts the images in each split: all of them, or those with one value of a tag.
 static void count_images(const Dataset *dataset, const Tag *tag, int (*counts)[SPLIT_NONE]) {
     for (int i = 0; i < dataset->sample_count; i++)
-        counts[tag ? tag->of_sample[i] + 1 : 0][dataset->samples[i].split]++;
+        if (dataset->samples[i].split != SPLIT_NONE)
+            counts[tag ? tag->of_sample[i] + 1 : 0][dataset->samples[i].split]++;
 }
 
 static bool deal(Splitting *job, Error *error) {
     Subset all = subset_of_all(job->dataset);
     if (dataset_has_split(job->dataset, SPLIT_TRAIN))
         log_note("%s has splits of its own; all of its images are dealt out again.", job->dataset->root);
-    bool ok = deal_out(job->dataset, &all, &job->deal, &job->group_count, error);
+    bool ok = deal_out(job->dataset, &all, &job->deal, &job->dealt, error);
     free(all.indices);
-    int counts[SPLIT_NONE] = {0};
-    if (ok)
-        count_images(job->dataset, NULL, &counts);
+    const int *counts = job->dealt.images;
     const double *shares = job->deal.shares;
     for (Split split = SPLIT_TRAIN; ok && split < SPLIT_NONE; split++) {
-        double wanted = all.count * shares[split] / (shares[0] + shares[1] + shares[2]);
+        double wanted = job->dealt.originals * shares[split] / (shares[0] + shares[1] + shares[2]);
         if (fabs(counts[split] - wanted) > 1 + wanted / 4)
             log_warning("%s has %d images, not %.0f, since groups stay whole; --group chooses other groups",
                         split_name(split), counts[split], wanted);
@@ -129,10 +128,11 @@ static void report(const Splitting *job) {
             report_tag(job->dataset, &job->even.items[i], subsets);
     if (job->json)
         print_json(describe_counts(
-            json_pack("{so si so}", "folder", json_text(job->folder), "groups", job->group_count, "subsets", subsets),
+            json_pack("{so si so}", "folder", json_text(job->folder), "groups", job->dealt.groups, "subsets", subsets),
             counts));
     else
-        printf("%s: %d images, dealt out in %d groups\n", job->folder, job->dataset->sample_count, job->group_count);
+        printf("%s: %d images, dealt out in %d groups\n", job->folder, counts[0] + counts[1] + counts[2],
+               job->dealt.groups);
 }
 
 static bool run(Parser *parser, Error *error) {

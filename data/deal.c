@@ -2,8 +2,10 @@
 // A deal costs the weighted squares by which it misses its quotas. It is made greedily, then bettered by exchanges.
 #include "data/deal.h"
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "data/copies.h"
 #include "data/table.h"
 
 #include <stdio.h>
@@ -162,7 +164,7 @@ static void settle(Dealer *dealer, uint64_t seed) {
     free(order);
 }
 
-bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, int *group_count, Error *error) {
+static bool deal_groups(Dataset *dataset, const Subset *pool, const Deal *deal, Dealt *dealt, Error *error) {
     Dealer dealer = {0};
     double sum = deal->shares[SPLIT_TRAIN] + deal->shares[SPLIT_VALIDATION] + deal->shares[SPLIT_TEST];
     int wanted = 0;
@@ -172,7 +174,7 @@ bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, int *group
     }
     int *firsts = groups_find(pool, &deal->grouping, wanted);
     gather_groups(&dealer, pool, firsts, deal->even);
-    int count = *group_count = dealer.group_count;
+    int count = dealt->groups = dealer.group_count;
     bool ok = dealer.quotas && count && count >= wanted;
     if (ok)
         settle(&dealer, deal->seed);
@@ -183,6 +185,8 @@ bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, int *group
     for (Group *group = dealer.groups; group < dealer.groups + count; group++) {
         for (int i = 0; ok && i < group->size; i++)
             dataset->samples[group->samples[i]].split = group->split;
+        if (ok)
+            dealt->images[group->split] += group->size;
         free(group->samples);
         free(group->claims);
     }
@@ -191,4 +195,31 @@ bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, int *group
     table_free(&dealer.names);
     free(firsts);
     return ok;
+}
+
+static Subset originals_in(const Subset *pool) {
+    Subset subset = {pool->dataset, NEW(int, pool->count), 0};
+    int *originals = copies_find_originals(pool->dataset);
+    for (int i = 0; i < pool->count; i++)
+        if (originals[pool->indices[i]] == pool->indices[i])
+            subset.indices[subset.count++] = pool->indices[i];
+    free(originals);
+    return subset;
+}
+
+bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, Dealt *dealt, Error *error) {
+    Subset originals = originals_in(pool);
+    *dealt = (Dealt){.originals = originals.count};
+    bool ok = deal_groups(dataset, &originals, deal, dealt, error);
+    free(originals.indices);
+    if (!ok || dealt->originals == pool->count)
+        return ok;
+    copies_follow_originals(dataset, pool);
+    int left_out = 0;
+    for (int i = 0; i < pool->count; i++)
+        left_out += subset_sample(pool, i)->split == SPLIT_NONE;
+    log_note("%s: %d of its images are named as augmented copies. Validation and test get originals only, and the %d "
+             "copies of those are left out.",
+             dataset->root, pool->count - dealt->originals, left_out);
+    return true;
 }

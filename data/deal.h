@@ -9,6 +9,11 @@ typedef struct {
     uint64_t seed;
 } Deal;
 
-// Sets the split of each image in `pool`, a subset of `dataset`, and counts the groups. Each split that has a share
-// gets at least one.
-bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, int *group_count, Error *error);
+typedef struct {
+    int originals, groups;  // that were dealt out
+    int images[SPLIT_NONE]; // of those originals, in each split
+} Dealt;
+
+// Sets the split of each image in `pool`, a subset of `dataset`. Each split that has a share gets at least one group.
+// Augmented copies are not dealt out, but follow their originals as data/copies.h says.
+bool deal_out(Dataset *dataset, const Subset *pool, const Deal *deal, Dealt *dealt, Error *error);

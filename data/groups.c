@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/copies.h"
 #include "data/readers/paths.h"
 #include "data/table.h"
 
@@ -14,8 +15,8 @@
 enum { RUNS = 20 };
 
 // A word that says that the image was taken from what the name has before it.
-static const char DERIVED[] = "^(.*?)[-_. (]*(?<![a-z])(?:(?:tile|frame|crop|patch|slice|aug|geometric|colour|mixed|"
-                              "mp4|avi|mov)[-_. #]*\\d|copy(?![a-z])|(?:jpe?g|png)[-_.]rf[-_.])";
+static const char DERIVED[] = "^(.*?)[-_. (]*(?<![a-z])(?:(?:tile|frame|crop|patch|slice|aug|" COPY_KINDS
+                              "|mp4|avi|mov)[-_. #]*\\d|copy(?![a-z])|(?:jpe?g|png)[-_.]rf[-_.])";
 
 // A source's number, or its date and time, and then only numbers: IMG_0001_3, but neither IMG_0001 nor 20210501_123456.
 #define YEAR "(?<!\\d)(?:19|20)\\d\\d"

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/copies.h"
 #include "data/deal.h"
 #include "data/readers/paths.h"
 #include "data/table.h"
@@ -93,13 +94,15 @@ bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error
     bool validated = dataset_has_split(dataset, SPLIT_VALIDATION) && dataset_has_split(dataset, SPLIT_NONE);
     Subset pool = pool_of(dataset);
     Deal deal = {.shares = {VALIDATION_ONE_IN - 1, 1}, .grouping.by_name = true, .seed = seed};
-    int groups = pool.count;
+    Dealt dealt = {0};
     for (int i = 0; validated && i < pool.count; i++)
         dataset->samples[pool.indices[i]].split = SPLIT_TRAIN;
-    bool ok = validated || deal_out(dataset, &pool, &deal, &groups, error);
-    if (ok && groups < pool.count)
+    if (validated)
+        copies_follow_originals(dataset, &pool);
+    bool ok = validated || deal_out(dataset, &pool, &deal, &dealt, error);
+    if (ok && dealt.groups < dealt.originals)
         log_note("%s: its %d images are split in %d groups, to keep tiles, frames and copies together", dataset->root,
-                 pool.count, groups);
+                 dealt.originals, dealt.groups);
     if (ok)
         *record = write_record(dataset, json_integer((json_int_t)seed));
     free(pool.indices);
@@ -181,6 +184,8 @@ static bool restore_from(Dataset *dataset, const json_t *record, Starts starts, 
     for (int i = 0; same && i < dataset->sample_count; i++)
         if (found[i] >= 0)
             dataset->samples[i].split = (Split)found[i];
+    if (same)
+        copies_follow_originals(dataset, &pool);
     free(pool.indices);
     free(found);
     table_free(&splits);

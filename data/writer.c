@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/copies.h"
 #include "data/label_folder.h"
 #include "data/readers/paths.h"
 #include "data/split.h"
@@ -24,11 +25,13 @@ struct Writer {
     Tags columns;
     Written *files;
     int file_count;
+    const char **names; // of each sample's own file, once it has been copied; they belong to `files`
 };
 
 Writer *writer_open(const char *folder, const Dataset *dataset, const char *sheet, Error *error) {
     Writer *writer = NEW(Writer, 1);
-    *writer = (Writer){.path = text_copy(folder), .dataset = dataset};
+    *writer =
+        (Writer){.path = text_copy(folder), .dataset = dataset, .names = NEW(const char *, dataset->sample_count)};
     bool ok = dataset_check_output(dataset, folder, error) && tags_read_sheets(dataset, sheet, &writer->columns, error);
     for (const Tag *tag = writer->columns.items; ok && tag < writer->columns.items + writer->columns.count; tag++)
         if (tag->fault)
@@ -47,29 +50,48 @@ void writer_free(Writer *writer) {
     for (int i = 0; i < writer->file_count; i++)
         free(writer->files[i].name);
     free(writer->files);
+    free(writer->names);
     tags_free(&writer->columns);
     label_folder_free(writer->folder);
     free(writer->path);
     free(writer);
 }
 
-// The name of a new file that is made from a sample. It lasts as long as the writer.
-static const char *take_name(Writer *writer, int index, const char *suffix, const char *extension) {
-    const Sample *sample = &writer->dataset->samples[index];
-    char *folders = path_own_folders(sample->name), *own = path_stem(sample->name);
-    char *stem = text_format("%s/%s%s%s", split_name(sample->split), folders, *folders ? "/" : "", own);
-    char *name = label_folder_name(writer->folder, stem, suffix, extension);
+// The name of a new file that is made from a sample. It lasts as long as the writer. Frees the stem.
+static const char *take_name(Writer *writer, int index, char *stem, const char *extension) {
+    char *name = label_folder_name(writer->folder, stem, "", extension);
 #pragma omp critical(writer)
     APPEND(writer->files, writer->file_count, (Written){name, index});
     free(stem);
-    free(folders);
-    free(own);
     return name;
 }
 
-static bool copy_sample(Writer *writer, int index, Error *error) {
+// An original may have been renamed for a namesake, and its copies must still lead to it.
+static const char *name_after(Writer *writer, int index, int original, const char *suffix, const char *extension) {
+    const char *name = writer->names[original];
+    return take_name(writer, index, text_format("%.*s%s", (int)(strrchr(name, '.') - name), name, suffix), extension);
+}
+
+static const char *name_sample(Writer *writer, int index, int original) {
+    const Sample *sample = &writer->dataset->samples[index], *source = &writer->dataset->samples[original];
+    const char *extension = label_folder_extension(sample->name), *name;
+    char *folders = path_own_folders(sample->name), *own = path_stem(sample->name), *start = path_stem(source->name);
+    if (original != index && source->split == sample->split)
+        name = name_after(writer, index, original, own + strlen(start), extension);
+    else
+        name = take_name(writer, index,
+                         text_format("%s/%s%s%s", split_name(sample->split), folders, *folders ? "/" : "", own),
+                         extension);
+    free(folders);
+    free(own);
+    free(start);
+    return name;
+}
+
+static bool copy_sample(Writer *writer, int index, int original, Error *error) {
     const Sample *sample = &writer->dataset->samples[index];
-    LabelledImage copy = {.name = take_name(writer, index, "", label_folder_extension(sample->name)),
+    writer->names[index] = name_sample(writer, index, original);
+    LabelledImage copy = {.name = writer->names[index],
                           .source = sample->path,
                           .width = sample->width,
                           .height = sample->height,
@@ -79,19 +101,24 @@ static bool copy_sample(Writer *writer, int index, Error *error) {
 }
 
 bool writer_copy_all(Writer *writer, Error *error) {
-    int count = writer->dataset->sample_count;
+    int count = writer->dataset->sample_count, done = 0, *originals = copies_find_originals(writer->dataset);
     bool ok = true;
-    for (int i = 0; ok && i < count; i++) {
-        log_progress((double)i / count, "copying: %d of %d images", i, count);
-        ok = writer->dataset->samples[i].split == SPLIT_NONE || copy_sample(writer, i, error);
-    }
+    for (int copies = 0; copies < 2; copies++) // the originals first
+        for (int i = 0; ok && i < count; i++) {
+            if ((originals[i] != i) != copies)
+                continue;
+            log_progress((double)done / count, "copying: %d of %d images", done, count);
+            done++;
+            ok = writer->dataset->samples[i].split == SPLIT_NONE || copy_sample(writer, i, originals[i], error);
+        }
+    free(originals);
     log_progress_end();
     return ok;
 }
 
 bool writer_add(Writer *writer, int sample, const char *suffix, const Image *image, const Label *labels, int count,
                 Error *error) {
-    LabelledImage made = {.name = take_name(writer, sample, suffix, ".jpg"),
+    LabelledImage made = {.name = name_after(writer, sample, sample, suffix, ".jpg"),
                           .picture = image,
                           .width = image->width,
                           .height = image->height,

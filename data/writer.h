@@ -12,7 +12,8 @@ void writer_free(Writer *writer);
 // Copies every image that is in a split, byte for byte.
 bool writer_copy_all(Writer *writer, Error *error);
 
-// Adds a picture that was made from a sample, with that sample's split and tags, as NAME_SUFFIX.jpg. Thread-safe.
+// Adds a picture that was made from a copied sample, with that sample's split and tags, as NAME_SUFFIX.jpg.
+// Thread-safe.
 bool writer_add(Writer *writer, int sample, const char *suffix, const Image *image, const Label *labels, int count,
                 Error *error);
 

@@ -200,6 +200,62 @@ static void augment_enlarges_only_training(void **state) {
                     "already has 20");
 }
 
+// Every copy in a split is in training, beside its original. Returns their number.
+static int count_trained_copies(const Dataset *dataset) {
+    int copies = 0;
+    for (const Sample *copy = dataset->samples; copy < dataset->samples + dataset->sample_count; copy++) {
+        const char *name = path_name(copy->name);
+        if (strlen(name) == strlen("P00_0.jpg") || copy->split == SPLIT_NONE)
+            continue;
+        copies++;
+        int originals = 0;
+        for (const Sample *other = dataset->samples; other < dataset->samples + dataset->sample_count; other++)
+            originals += other->split == SPLIT_TRAIN && !strncmp(path_name(other->name), name, 5) &&
+                         !strcmp(path_name(other->name) + 5, ".jpg");
+        assert_true(copy->split == SPLIT_TRAIN && originals == 1);
+    }
+    return copies;
+}
+
+static void copies_are_never_held_out_nor_trained_on_without_their_original(void **state) {
+    (void)state;
+    const char *twice = scratch_path("twice"), *out = scratch_path("again");
+    RUN_FOR_JSON("augment", tiles(), "--out", scratch_path("once"), "--count", "60");
+    RUN_FOR_JSON("augment", scratch_path("once"), "--out", twice, "--count", "120");
+    json_t *result = RUN_FOR_JSON("split", twice, "--out", out, "--group", "none");
+    assert_true(number_in(result, "val") == 4 && number_in(result, "test") == 4);
+    Dataset *dataset = dataset_open(out, NULL, &error);
+    assert_int_equal(count_trained_copies(dataset), number_in(result, "train") - 16);
+    assert_true(number_in(result, "train") >= 16 + 12 * 5);
+    dataset_free(dataset);
+
+    // Training's own split, and then as a later run restores it.
+    char *record = NULL;
+    for (int run = 0; run < 2; run++) {
+        dataset = dataset_open(scratch_path("twice/train"), NULL, &error);
+        assert_true(record ? split_restore(dataset, record) : split_complete(dataset, 0, &record, &error));
+        assert_int_equal(split_count(dataset, SPLIT_VALIDATION), 4);
+        assert_int_equal(count_trained_copies(dataset), 16 * 5);
+        dataset_free(dataset);
+    }
+    free(record);
+}
+
+static void copies_of_namesakes_keep_to_their_own_original(void **state) {
+    (void)state;
+    put_labelled(scratch_path("alike/train/a"), TRUNK);
+    put_labelled(scratch_path("alike/train/images/a"), BOX_XML("other", "", 0, 32));
+    put_labelled(scratch_path("alike/val/b"), TRUNK);
+    RUN_FOR_JSON("augment", scratch_path("alike"), "--out", scratch_path("named"), "--count", "8", "--scale", "0");
+    Dataset *dataset = dataset_open(scratch_path("named"), NULL, &error);
+    assert_int_equal(dataset->sample_count, 9);
+    for (const Sample *sample = dataset->samples; sample < dataset->samples + 8; sample++) {
+        assert_int_equal(sample->label_count, 1);
+        assert_int_equal(sample->labels->class_index, !text_starts_with(sample->name, "train/a-1b"));
+    }
+    dataset_free(dataset);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_show_what_belongs_together),
@@ -207,6 +263,8 @@ int main(void) {
         cmocka_unit_test(training_keeps_tiles_and_twins_together),
         cmocka_unit_test(one_clip_is_split_in_runs),
         cmocka_unit_test(augment_enlarges_only_training),
+        cmocka_unit_test(copies_are_never_held_out_nor_trained_on_without_their_original),
+        cmocka_unit_test(copies_of_namesakes_keep_to_their_own_original),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
