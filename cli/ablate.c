@@ -5,11 +5,6 @@
 #include "jobs/ablate/tables.h"
 
 #include <limits.h>
-#include <math.h>
-
-static json_t *number_or_null(double number) {
-    return isnan(number) ? json_null() : json_real(number);
-}
 
 static json_t *line_json(const Study *study, const Row *row, int part) {
     Line line = study_line(study, row, part, WHOLE);
@@ -18,7 +13,7 @@ static json_t *line_json(const Study *study, const Row *row, int part) {
     json_t *deviations = json_object();
     for (int kind = 0; kind < STUDY_SCORES; kind++) {
         json_object_set_new(result, study_score_keys[kind], json_real(line.means[kind]));
-        json_object_set_new(deviations, study_score_keys[kind], number_or_null(line.deviations[kind]));
+        json_object_set_new(deviations, study_score_keys[kind], json_measure(line.deviations[kind]));
     }
     json_object_update_new(result, json_pack("{so si}", "sd", deviations, "labels", line.label_count));
     return result;
@@ -40,7 +35,7 @@ static json_t *run_json(const Study *study, const Row *row, int index) {
 static json_t *row_json(const Study *study, const Row *row) {
     json_t *result = line_json(study, row, WHOLE), *subsets = json_array(), *runs = json_array();
     for (CostKind kind = 0; kind < COST_COUNT; kind++)
-        json_object_set_new(result, study_cost_keys[kind], number_or_null(row_cost(row, kind)));
+        json_object_set_new(result, study_cost_keys[kind], json_measure(row_cost(row, kind)));
     for (int part = 0; part < row->replicates[0].evaluation.part_count; part++)
         json_array_append_new(subsets, line_json(study, row, part));
     for (int index = 0; index < row->replicate_count; index++)

@@ -4,13 +4,13 @@
 #include "cli/command.h"
 #include "cli/compute.h"
 #include "cli/data_options.h"
-#include "cli/labelled.h"
 #include "cli/outputs.h"
 #include "cli/scores.h"
 #include "cli/tiling.h"
 #include "infer/baseline.h"
 #include "infer/coco_results.h"
 #include "infer/evaluate.h"
+#include "jobs/labelled.h"
 #include "nn/formats/model_file.h"
 
 enum { MOST_DETECTIONS = 200000 }; // twice the boxes that an image may have
@@ -94,9 +94,8 @@ static bool score(const Eval *eval, const Subset *samples, Evaluation *evaluatio
 }
 
 static bool score_and_print(const Eval *eval, Error *error) {
-    bool whole = eval->split == SPLIT_WHOLE;
     const char *name = split_choice_name(eval->split);
-    Subset samples = whole ? subset_of_all(eval->dataset) : subset_of_split(eval->dataset, (Split)eval->split);
+    Subset samples = subset_of_choice(eval->dataset, eval->split);
     log_note("Scoring %s: %d image%s.", name, samples.count, samples.count == 1 ? "" : "s");
     if (!tiles_wanted(&eval->tiles) || eval->most_detections)
         scoring_check_limits(&samples, (Protocol)eval->protocol, eval->most_detections);

@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <getopt.h>
+#include <glib.h>
 #include <math.h>
 #include <string.h>
 
@@ -175,14 +176,12 @@ void print_json(json_t *result) {
 }
 
 json_t *json_text(const char *text) {
-    json_t *string = json_string(text);
-    if (string)
-        return string;
-    char *plain = text_copy(text);
-    for (char *byte = plain; *byte; byte++)
-        if (*byte & 0x80)
-            *byte = '?';
-    string = json_string(plain);
-    free(plain);
+    char *valid = g_utf8_make_valid(text, -1);
+    json_t *string = json_string(valid);
+    g_free(valid);
     return string;
+}
+
+json_t *json_measure(double number) {
+    return isnan(number) ? json_null() : json_real(number);
 }

@@ -47,5 +47,5 @@ bool options_parse(Parser *parser, int least, int most, Error *error);
 // Prints a result as one line on stdout, and releases it.
 void print_json(json_t *result);
 
-// A JSON string; bytes that are not UTF-8, as in some file names, become '?'.
-json_t *json_text(const char *text);
+json_t *json_text(const char *text); // bytes that are not UTF-8, as in some file names, become U+FFFD
+json_t *json_measure(double number); // null for NaN

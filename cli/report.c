@@ -5,16 +5,13 @@
 #include "cli/command.h"
 #include "cli/compute.h"
 #include "cli/data_options.h"
-#include "cli/labelled.h"
 #include "cli/models.h"
 #include "cli/outputs.h"
+#include "cli/scores.h"
 #include "jobs/figures/board.h"
+#include "jobs/labelled.h"
 #include "nn/formats/model_file.h"
 #include "train/trainer.h"
-
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
 
 typedef struct {
     const char *data;
@@ -91,17 +88,15 @@ static bool open_device(Comparison *comparison, Error *error) {
     return ok;
 }
 
-// An earlier report's figures all go, or those that this one lacks would pass for its own.
 static bool claim_outputs(const Comparison *comparison, Error *error) {
     static const char *const names[] = {REPORT_FILES};
     bool ok = true;
     for (int i = 0; ok && i < COUNT_OF(names); i++) {
         char *path = path_join(comparison->board.folder, names[i]);
-        ok = output_file_prepare(path, comparison->overwrite, comparison->dataset, error) &&
-             (unlink(path) == 0 || errno == ENOENT || FAIL(error, "%s: cannot be removed: %s", path, strerror(errno)));
+        ok = output_file_prepare(path, comparison->overwrite, comparison->dataset, error);
         free(path);
     }
-    return ok;
+    return ok && board_clear(&comparison->board, error);
 }
 
 static bool write_report(Comparison *comparison, Error *error) {

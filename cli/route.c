@@ -1,10 +1,11 @@
 #include "base/log.h"
 #include "base/memory.h"
-#include "cli/camera.h"
 #include "cli/command.h"
 #include "cli/photo_job.h"
-#include "cli/route_boxes.h"
+#include "cli/photo_lines.h"
 #include "cli/route_report.h"
+#include "jobs/route/boxes.h"
+#include "jobs/route/picture.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 typedef struct {
     const char *boxes, *trunks, *obstacles;
     bool blind;
-    CameraOption camera;
+    PhotoCamera camera;
     PhotoJob job;
     RouteOptions options;
 
@@ -30,7 +31,7 @@ static void reword(Parser *parser, const char *name, const char *help) {
 static bool check_options(const Router *router, Parser *parser, Error *error) {
     if (router->boxes ? parser->argument_count > 0 : parser->argument_count < 2)
         return FAIL_USAGE(parser, error, "route takes either MODEL INPUT... or --boxes FILE");
-    if (router->boxes && router->job.out)
+    if (router->boxes && router->job.tour.out)
         return FAIL_USAGE(parser, error, "--boxes opens no images, so --out has none to draw on");
     if (router->job.classes)
         return FAIL_USAGE(parser, error, "--classes could hide people from the route; use --trunks and --obstacles");
@@ -46,7 +47,8 @@ static bool parse(Router *router, Parser *parser, Error *error) {
     double height = 0, pitch = NAN, margin = options->margin, smoothing = options->smoothing, hold = options->hold,
            obstacle_confidence = options->obstacle_confidence;
     option_text(parser, "boxes", "FILE", &router->boxes, "read the lines of detect --json instead; - is stdin");
-    option_text(parser, "out", "DIR", &router->job.out, "write each input with its corridor drawn into this folder");
+    option_text(parser, "out", "DIR", &router->job.tour.out,
+                "write each input with its corridor drawn into this folder");
     option_choice(parser, "fit", "feet|centres", &fit, "the points that the rows go through (default feet)");
     camera_option(parser, &router->camera);
     option_number(parser, "height", &height, 0.05, 20, "the camera's, in metres; gives the offset");
@@ -62,7 +64,7 @@ static bool parse(Router *router, Parser *parser, Error *error) {
     photo_job_options(parser, &router->job);
     reword(parser, "conf", "the least score of a trunk (default 0.25)");
     reword(parser, "classes", "not for routes; see --trunks and --obstacles");
-    if (!options_parse(parser, 0, -1, error) || !camera_read(&router->camera, parser, error))
+    if (!options_parse(parser, 0, -1, error) || !camera_option_read(parser, &router->camera, error))
         return false;
     *options = (RouteOptions){.fit = (RouteFit)fit,
                               .trunk_confidence = (float)router->job.confidence,
@@ -81,7 +83,7 @@ static bool steer(Router *router, const RouteFrame *frame, bool first, const cha
     if (first)
         router->state = (RouteState){0};
     *route = route_find(&router->options, &router->state, frame);
-    return camera_check_size(&router->camera, source, frame->width, frame->height, error);
+    return photo_camera_check_size(&router->camera, source, frame->width, frame->height, error);
 }
 
 static void report(const Router *router, json_t *source, const Route *route, const char *picture) {
@@ -89,18 +91,18 @@ static void report(const Router *router, json_t *source, const Route *route, con
     if (router->blind)
         json_object_set_new(line, "blind", json_true());
     if (picture)
-        json_object_set_new(line, router->job.frame.timed ? "video" : "picture", json_text(picture));
+        json_object_set_new(line, router->job.tour.frame.timed ? "video" : "picture", json_text(picture));
     log_progress_end();
     if (router->job.json)
         print_json(json_incref(line));
     else
         route_print(line, route);
-    if (picture && !router->job.json && router->job.frame.first)
+    if (picture && !router->job.json && router->job.tour.frame.first)
         printf("  -> %s\n", picture);
     json_decref(line);
 }
 
-static bool visit(void *context, int index, Photo *photo, Error *error) {
+static bool visit(void *context, Photo *photo, Error *error) {
     Router *router = context;
     PhotoJob *job = &router->job;
     Detections found;
@@ -111,27 +113,27 @@ static bool visit(void *context, int index, Photo *photo, Error *error) {
                         .roles = router->roles,
                         .width = photo->letterbox.photo_width,
                         .height = photo->letterbox.photo_height,
-                        .timed = job->frame.timed,
-                        .time = job->frame.time,
-                        .missing_under = detections_missing_under(found, &job->options.settings)};
+                        .timed = job->tour.frame.timed,
+                        .time = job->tour.frame.time,
+                        .missing_under = detections_missing_under(found, &job->search.options.settings)};
     Route route;
-    if (!steer(router, &frame, job->frame.first, job->frame.source, &route, error))
+    if (!steer(router, &frame, job->tour.frame.first, job->tour.frame.source, &route, error))
         return false;
     const char *picture = NULL;
-    if (job->out) {
-        route_draw(&photo->original, &route, &router->options, &frame, job->model->class_names);
-        picture = photo_job_write(job, index, "route", &photo->original, error);
+    if (job->tour.out) {
+        route_draw(&photo->original, &route, &router->options, &frame, job->search.model->class_names);
+        picture = tour_write(&job->tour, "route", &photo->original, error);
         if (!picture)
             return false;
     }
-    json_t *source = photo_job_json(job, index, photo, (Detections){0});
+    json_t *source = photo_json(&job->tour.frame, photo);
     report(router, source, &route, picture);
     json_decref(source);
     return true;
 }
 
 static bool assign_roles(Router *router, const char *path, Error *error) {
-    const Model *model = router->job.model;
+    const Model *model = router->job.search.model;
     int count = model->graph.heads.class_count, ignored = 0;
     router->roles = NEW(RouteRole, count);
     if (!route_roles(model->class_names, count, router->trunks, router->obstacles, router->blind, router->roles,
@@ -153,8 +155,8 @@ static bool assign_roles(Router *router, const char *path, Error *error) {
 static bool route_photos(Router *router, Parser *parser, Error *error) {
     PhotoJob *job = &router->job;
     if (photo_job_open(job, parser, error) && assign_roles(router, parser->arguments[0], error))
-        router->detector = detector_create(job->compute.device, job->model, &job->options, error);
-    bool ok = router->detector && photo_job_run(job, visit, router, error);
+        router->detector = detector_create(job->compute.device, job->search.model, &job->search.options, error);
+    bool ok = router->detector && tour_run(&job->tour, &job->search, visit, router, error);
     detector_free(router->detector);
     free(router->roles);
     photo_job_close(job);

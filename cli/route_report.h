@@ -1,4 +1,4 @@
-// A route as JSON, as text and as a picture.
+// A route as results on stdout.
 #pragma once
 #include "infer/route.h"
 
@@ -9,6 +9,3 @@ json_t *route_json(json_t *source, const Route *route);
 
 // The same for people, from the result of route_json.
 void route_print(const json_t *line, const Route *route);
-
-void route_draw(Image *picture, const Route *route, const RouteOptions *options, const RouteFrame *frame,
-                char *const *class_names);

@@ -1,7 +1,12 @@
 #include "cli/scores.h"
 
 #include "base/memory.h"
-#include "cli/options.h"
+#include "jobs/labelled.h"
+
+void split_option(Parser *parser, int *split) {
+    *split = SPLIT_UNCHOSEN;
+    option_choice(parser, "split", "train|val|test|all", split, "default: val, else test, else all");
+}
 
 // The name comes last, so that the columns stay straight in any script.
 static void print_row(const Scores *scores, const char *name) {

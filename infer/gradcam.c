@@ -280,18 +280,9 @@ static bool map_head_inputs(Explainer *explainer, Method method, float *const *s
     return ok;
 }
 
-bool explainer_lend_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error) {
+bool explainer_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error) {
     float *seeds[MOST_LEVELS] = {0};
     seed_gradients(explainer, chosen, seeds);
     return explainer->named ? map_layer(explainer, method, 0, seeds, map, error)
                             : map_head_inputs(explainer, method, seeds, map, error);
-}
-
-bool explainer_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error) {
-    if (!explainer_lend_map(explainer, method, chosen, map, error)) {
-        *map = (Heatmap){0};
-        return false;
-    }
-    map->values = duplicate(map->values, (size_t)map->width * map->height, sizeof(float));
-    return true;
 }

@@ -25,7 +25,5 @@ bool explainer_look(Explainer *explainer, const Photo *photo, Detections *found,
 
 // Explains those of the last look's detections that `chosen` marks, or all if it is NULL. With none, the map is zero.
 // Maps from several heads' inputs are each scaled to a peak of 1, and added on the finest of their grids.
+// The values are borrowed until the next call. Neither this nor a look allocates for a known input shape.
 bool explainer_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error);
-
-// The same, but the values are borrowed until the next call. Neither this nor a look allocates for a known input shape.
-bool explainer_lend_map(Explainer *explainer, Method method, const bool *chosen, Heatmap *map, Error *error);

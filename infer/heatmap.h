@@ -5,7 +5,7 @@
 
 typedef struct {
     int width, height;
-    float *values;                   // rows, not negative; the caller frees them
+    float *values;                   // rows, not negative
     Box extent;                      // the grid's outer edges, in pixels of the photo: it covers the padding too
     const char *layers[MOST_LEVELS]; // where it was taken; borrowed from the model
     int layer_count;

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stddef.h>
 
-#define DEGREE ((float)M_PI / 180)
 #define LONGEST_GAP 1.0     // seconds between frames that are still smoothed together
 #define MOST_PITCH_ERROR 6  // degrees between the given pitch and the one that the rows show
 #define STATURE 1.7F        // metres, of a person

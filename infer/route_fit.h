@@ -2,6 +2,8 @@
 #pragma once
 #include "infer/route.h"
 
+#define DEGREE ((float)M_PI / 180)
+
 enum { MOST_FEET = 48 };
 
 // The intrinsics in a Box's coordinates, or a common lens where they are unknown.

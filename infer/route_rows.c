@@ -7,7 +7,6 @@
 
 enum { MOST_LINES = 6, MOST_CANDIDATES = 12, LEAST_TRUNKS = 5 };
 
-#define DEGREE ((float)M_PI / 180)
 #define USUAL_SIZE 0.3F // as a Standing's size: within a factor of 1.35
 
 // x = start + slope * y

@@ -17,8 +17,8 @@ typedef struct {
     OpKind kind;
     int calls;
     double seconds;
-    double arithmetic_seconds,
-        floor_seconds; // at the device's peaks: the FLOPs alone, and the slower of FLOPs and bytes
+    double arithmetic_seconds; // of its FLOPs, at the device's peak
+    double floor_seconds;      // the slower of that and its bytes
     Cost cost;
 } Timing;
 

@@ -60,7 +60,7 @@ bool page_figure(Page *page, const char *path, const char *caption, bool wide, E
     void *bytes = file_read(path, MOST_FIGURE_BYTES, &size, error);
     if (!bytes)
         return false;
-    const char *type = text_ends_with(path, ".svg") ? "svg+xml" : text_ends_with(path, ".png") ? "png" : "jpeg";
+    const char *type = text_ends_with(path, ".svg") ? "svg+xml" : "png";
     char *encoded = g_base64_encode(bytes, size), *escaped = escape(caption);
     fprintf(page->stream,
             "<figure%s><img alt=\"%s\" src=\"data:image/%s;base64,%s\"><figcaption>%s</figcaption></figure>\n",

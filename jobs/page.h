@@ -17,7 +17,7 @@ void page_text(Page *page, const char *tag, const char *format, ...) __attribute
 
 void page_section(Page *page, const char *heading);
 
-// Embeds an SVG, PNG or JPEG file. Two that are not `wide` stand side by side.
+// Embeds an SVG or PNG file. Two that are not `wide` stand side by side.
 bool page_figure(Page *page, const char *path, const char *caption, bool wide, Error *error);
 
 // Writes the page, unless `path` is NULL, and releases it.

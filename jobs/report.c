@@ -5,17 +5,9 @@
 
 #include <stdlib.h>
 
-typedef struct {
-    const Run *run;
-    const Slimming *slimming;
-    Board board;
-} Report;
-
-static void add_summary(Report *report) {
-    const Run *run = report->run;
+static void add_summary(const Run *run, const Slimming *slimming, Page *page) {
     const Workshop *workshop = &run->workshop;
-    Page *page = &report->board.page;
-    Table table = variants_table(report->slimming->variants, VARIANT_COUNT);
+    Table table = variants_table(slimming->variants, VARIANT_COUNT);
     page_text(page, "p", "%s: %d training and %d validation images, at %d pixels.", run->dataset->root,
               workshop->training.count, workshop->validation.count, run->recipe.size);
     fputs("<table>\n", page->stream);
@@ -55,14 +47,13 @@ static bool add_settings(const Run *run, Page *page, Error *error) {
 
 bool report_write(const Run *run, const Slimming *slimming, Error *error) {
     const Variant *dense = &slimming->variants[VARIANT_DENSE], *pruned = &slimming->variants[VARIANT_PRUNED];
-    Report report = {run, slimming, board_of(run)};
-    Board *board = &report.board;
-    board->subjects[board->count++] = (Subject){.name = dense->name, .model = dense->model};
-    board->subjects[board->count++] = (Subject){.name = pruned->name, .model = pruned->model, .run = run->folder};
-    if (!board_open(board, "Before and after pruning", error))
+    Board board = board_of(run);
+    board.subjects[board.count++] = (Subject){.name = dense->name, .model = dense->model};
+    board.subjects[board.count++] = (Subject){.name = pruned->name, .model = pruned->model, .run = run->folder};
+    if (!board_open(&board, "Before and after pruning", error))
         return false;
-    add_summary(&report);
-    return board_close(board, board_fill(board, false, error) && add_settings(run, &board->page, error), error);
+    add_summary(run, slimming, &board.page);
+    return board_close(&board, board_fill(&board, false, error) && add_settings(run, &board.page, error), error);
 }
 
 bool report_write_training(const Run *run, const Trained *trained, Error *error) {

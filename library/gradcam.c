@@ -74,7 +74,7 @@ static espalier_status explain(void *context) {
     for (int i = 0; options.detections && i < options.detection_count; i++)
         choose_nearest(found, &options.detections[i], detector->chosen);
     Heatmap map;
-    if (!explainer_lend_map(detector->work.explainer, methods[options.method], detector->chosen, &map, scope_error()))
+    if (!explainer_map(detector->work.explainer, methods[options.method], detector->chosen, &map, scope_error()))
         return ESPALIER_ERROR_DEVICE;
     heatmap_sample(&map, width, height, call->heat);
     return ESPALIER_OK;

@@ -148,6 +148,7 @@ static Detection choose(Detections found, bool coarse, int class_index, bool *ch
 static Heatmap map_of(Explainer *explainer, const bool *chosen) {
     Heatmap map;
     assert_true(explainer_map(explainer, METHOD_GRADCAM, chosen, &map, &error));
+    map.values = duplicate(map.values, (size_t)map.width * map.height, sizeof(float));
     return map;
 }
 
@@ -239,7 +240,6 @@ static void layercam_and_hirescam_weigh_each_value_by_its_own_gradient(void **st
                             (fabs(map.values[slot / 2] - heat) < 1e-5 && heatmap_peak(&map) < heat + 1e-5));
                 lit += heat > 1e-3;
             }
-            free(map.values);
         }
         assert_true(lit > 3);
     }

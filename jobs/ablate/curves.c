@@ -1,21 +1,7 @@
 // The rows' training curves, on shared plots.
-#include "base/files.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "jobs/ablate/ablate.h"
 #include "jobs/figures/board.h"
-
-#include <unistd.h>
-
-// Those of rows that are no longer in the tables would pass for the present ones'.
-static void remove_old_figures(const char *folder) {
-    static const char *const names[] = {REPORT_FILES};
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        char *path = path_join(folder, names[i]);
-        unlink(path);
-        free(path);
-    }
-}
 
 bool study_draw_curves(const Study *study, Error *error) {
     Board board = {.folder = study->request.folder};
@@ -25,7 +11,8 @@ bool study_draw_curves(const Study *study, Error *error) {
         else if (row->key)
             board.subjects[board.count++] =
                 (Subject){.name = row->name, .run = row->replicates[0].folder, .run_name = row->name};
-    remove_old_figures(board.folder);
+    if (!board_clear(&board, error))
+        return false;
     if (!board.count)
         return true;
     if (!board_open(&board, "Ablation study", error))

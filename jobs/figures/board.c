@@ -1,5 +1,6 @@
 #include "jobs/figures/board.h"
 
+#include "base/durable.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -8,6 +9,17 @@
 #include <stdlib.h>
 
 enum { HALF_PAGE = 700 }; // a figure with a side of more points stands alone, at its own size
+
+bool board_clear(const Board *board, Error *error) {
+    static const char *const names[] = {REPORT_FILES};
+    bool ok = true;
+    for (int i = 0; ok && i < COUNT_OF(names); i++) {
+        char *path = path_join(board->folder, names[i]);
+        ok = file_remove(path, error);
+        free(path);
+    }
+    return ok;
+}
 
 bool board_open(Board *board, const char *title, Error *error) {
     char *folder = path_join(board->folder, FIGURE_FOLDER);

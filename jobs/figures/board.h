@@ -41,6 +41,9 @@ typedef struct {
     Page page;
 } Board;
 
+// Removes an earlier report from the folder: figures that the new one lacks would pass for its own.
+bool board_clear(const Board *board, Error *error);
+
 bool board_open(Board *board, const char *title, Error *error);
 
 // Scores the subjects, then adds every figure and table that they allow. `summary` adds a table of the models first.

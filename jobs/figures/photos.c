@@ -91,7 +91,6 @@ static bool add_view(Viewing *viewing, const Subject *subject, Explainer *explai
     free(share);
     free(count);
     free(boxes);
-    free(map.values);
     return ok;
 }
 

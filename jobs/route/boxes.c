@@ -1,4 +1,4 @@
-#include "cli/route_boxes.h"
+#include "jobs/route/boxes.h"
 
 #include "base/escape.h"
 #include "base/log.h"

@@ -1,17 +1,15 @@
-#include "cli/photo_labels.h"
+#include "jobs/photos/labels.h"
 
 #include "base/memory.h"
-#include "cli/data_options.h"
 
-bool photo_labels_open(PhotoLabels *labels, const char *data, Error *error) {
-    labels->dataset = data_open(data, false, error);
-    for (int i = 0; labels->dataset && i < labels->dataset->sample_count; i++) {
-        char *path = realpath(labels->dataset->samples[i].path, NULL);
+void photo_labels_open(PhotoLabels *labels, Dataset *dataset) {
+    labels->dataset = dataset;
+    for (int i = 0; i < dataset->sample_count; i++) {
+        char *path = realpath(dataset->samples[i].path, NULL);
         if (path)
             table_add(&labels->places, path, i);
         free(path);
     }
-    return labels->dataset != NULL;
 }
 
 void photo_labels_close(PhotoLabels *labels) {

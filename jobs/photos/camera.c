@@ -1,18 +1,14 @@
-#include "cli/camera.h"
+#include "jobs/photos/camera.h"
 
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <jansson.h>
 #include <math.h>
 #include <string.h>
 
 enum { FILE_LIMIT = 1 << 20, LARGEST_VALUE = 1000000 };
-
-void camera_option(Parser *parser, CameraOption *camera) {
-    option_text(parser, "intrinsics", "FX,FY,CX,CY", &camera->given,
-                "the camera's focal lengths and centre in pixels, or a JSON file of them");
-}
 
 static bool parse_list(const char *given, double *values) {
     char *list = text_copy(given), *rest = list;
@@ -56,7 +52,7 @@ static int side_in(const json_t *root, const char *key, const char *other_key) {
     return (int)fmin(fmax(json_number_value(side), 0), LARGEST_VALUE);
 }
 
-static bool read_file(CameraOption *camera, double *values, Error *error) {
+static bool read_file(PhotoCamera *camera, double *values, Error *error) {
     char *text = file_read_text(camera->given, FILE_LIMIT, error);
     if (!text)
         return false;
@@ -75,31 +71,28 @@ static bool read_file(CameraOption *camera, double *values, Error *error) {
                 camera->given);
 }
 
-bool camera_read(CameraOption *camera, Parser *parser, Error *error) {
+bool photo_camera_read(PhotoCamera *camera, Error *error) {
     if (!camera->given)
         return true;
     double values[4];
-    bool is_file = file_exists(camera->given) || text_ends_with(camera->given, ".json");
-    if (is_file && !read_file(camera, values, error))
+    camera->is_file = file_exists(camera->given) || text_ends_with(camera->given, ".json");
+    if (camera->is_file && !read_file(camera, values, error))
         return false;
-    if (!is_file && !parse_list(camera->given, values))
-        return FAIL_USAGE(parser, error, "--intrinsics takes four numbers, FX,FY,CX,CY, or a JSON file, not '%s'",
-                          camera->given);
+    if (!camera->is_file && !parse_list(camera->given, values))
+        return FAIL(error, "--intrinsics takes four numbers, FX,FY,CX,CY, or a JSON file, not '%s'", camera->given);
     // A focal length in millimetres, or as a share of the picture, would pass for a lens that sees all round.
     double least = fmin(values[0], values[1]), reach = fmax(fmax(values[2], values[3]), camera->width / 2.0);
     bool ok = least >= fmax(1, reach / 8) && 3 * least >= fmax(values[0], values[1]);
     for (int i = 0; i < COUNT_OF(values); i++)
         ok = ok && fabs(values[i]) <= LARGEST_VALUE;
-    if (!ok) {
-        parser->misused = !is_file;
+    if (!ok)
         return FAIL(error, "--intrinsics %s: no pinhole camera has fx %g, fy %g, cx %g and cy %g; give all in pixels",
                     camera->given, values[0], values[1], values[2], values[3]);
-    }
     camera->intrinsics = (Intrinsics){(float)values[0], (float)values[1], (float)values[2], (float)values[3]};
     return true;
 }
 
-bool camera_check_size(const CameraOption *camera, const char *source, int width, int height, Error *error) {
+bool photo_camera_check_size(const PhotoCamera *camera, const char *source, int width, int height, Error *error) {
     if (!camera->given)
         return true;
     if (camera->width && camera->height)

@@ -1,15 +1,14 @@
-#include "cli/labelled.h"
+#include "jobs/labelled.h"
 
 #include "base/log.h"
 #include "base/memory.h"
 
-void split_option(Parser *parser, int *split) {
-    *split = SPLIT_UNCHOSEN;
-    option_choice(parser, "split", "train|val|test|all", split, "default: val, else test, else all");
-}
-
 const char *split_choice_name(int split) {
     return split == SPLIT_WHOLE ? "all" : split_name((Split)split);
+}
+
+Subset subset_of_choice(const Dataset *dataset, int split) {
+    return split == SPLIT_WHOLE ? subset_of_all(dataset) : subset_of_split(dataset, (Split)split);
 }
 
 static bool leave_out_trained(Dataset *dataset, const Model *model, int split, Error *error) {
@@ -59,7 +58,7 @@ bool split_shared(Dataset *dataset, Model *const *models, int count, int *split,
     bool ok = split_settle(dataset, models[first], split, error);
     for (int i = 0; ok && i < count; i++)
         ok = i == first || narrow(own, models[i], *split, NULL) || leave_out_trained(dataset, models[i], *split, error);
-    *samples = ok && *split != SPLIT_WHOLE ? subset_of_split(dataset, (Split)*split) : subset_of_all(dataset);
+    *samples = subset_of_choice(dataset, ok ? *split : SPLIT_WHOLE);
     int before = samples->count;
     for (int i = first + 1; ok && *split != SPLIT_WHOLE && i < count; i++)
         narrow(own, models[i], *split, samples);

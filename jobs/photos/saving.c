@@ -1,4 +1,4 @@
-#include "cli/saving.h"
+#include "jobs/photos/saving.h"
 
 #include "base/escape.h"
 #include "base/files.h"
@@ -11,23 +11,11 @@
 #include <math.h>
 #include <string.h>
 
-void saving_option(Parser *parser, Saving *saving) {
-    saving->style = SAVE_NOTHING;
-    option_choice(parser, "save", "voc|yolo|coco", &saving->style,
-                  "fill --out with the images and their boxes as labels, instead of drawing them");
-}
-
-bool saving_check(const Saving *saving, const char *out, Parser *parser, Error *error) {
-    if (saving->style == SAVE_NOTHING)
-        return true;
-    if (!out)
-        return FAIL_USAGE(parser, error, "--save needs --out, a new folder for the images and their labels");
-    for (int i = 1; i < parser->argument_count; i++) {
-        char *input = parser->arguments[i];
-        if (folder_exists(input) && !dataset_check_output(&(Dataset){.root = input}, out, error))
+bool saving_check_folder(const char *out, char *const *inputs, int count, Error *error) {
+    for (int i = 0; i < count; i++)
+        if (folder_exists(inputs[i]) && !dataset_check_output(&(Dataset){.root = inputs[i]}, out, error))
             return FAIL(error, "%s: labels are never written inside the input %s; give --out a folder outside it", out,
-                        input);
-    }
+                        inputs[i]);
     return folder_check_empty(out, error);
 }
 
@@ -39,20 +27,20 @@ static char *listed_name(const char *name, int index) {
     return listed;
 }
 
-void saving_open(Saving *saving, const PhotoJob *job, const char *model_path) {
-    if (saving->style == SAVE_NOTHING)
-        return;
-    saving->class_count = job->model->graph.heads.class_count;
+void saving_open(Saving *saving, LabelStyle style, const Search *search, const char *model_path) {
+    saving->style = style;
+    saving->class_count = search->model->graph.heads.class_count;
     saving->class_names = NEW(char *, saving->class_count);
     for (int i = 0; i < saving->class_count; i++)
-        saving->class_names[i] = listed_name(job->model->class_names[i], i);
+        saving->class_names[i] = listed_name(search->model->class_names[i], i);
     char *model = escape_plain(path_name(model_path));
-    saving->origin = text_format("Model-labelled by Espalier with %s, at confidence %g", model, job->confidence);
+    saving->origin =
+        text_format("Model-labelled by Espalier with %s, at confidence %g", model, search->options.settings.confidence);
     free(model);
 }
 
 static bool open_folder(Saving *saving, const char *out, Error *error) {
-    LabelScheme scheme = {(LabelStyle)saving->style, saving->class_names, saving->class_count, saving->origin, false};
+    LabelScheme scheme = {saving->style, saving->class_names, saving->class_count, saving->origin, false};
     saving->folder = label_folder_open(out, &scheme, error);
     return saving->folder != NULL;
 }
@@ -74,11 +62,11 @@ static Box whole_pixels(Box box, const Letterbox *letterbox) {
 }
 
 // Tools disagree on whether to follow EXIF, so a turned photo is saved upright. The caller frees the name.
-static char *plan_image(const Saving *saving, const PhotoJob *job, int index, const Photo *photo, LabelledImage *image,
+static char *plan_image(const Saving *saving, const Tour *tour, const Photo *photo, LabelledImage *image,
                         Error *error) {
-    const char *source = job->files.paths[index], *extension = ".jpg";
+    const char *source = tour->frame.source, *extension = ".jpg";
     ImageHeader header = {0};
-    if (!job->frame.timed && !image_inspect(source, false, &header, error))
+    if (!tour->frame.timed && !image_inspect(source, false, &header, error))
         return NULL;
     if (header.orientation == 1) {
         image->source = source;
@@ -86,17 +74,16 @@ static char *plan_image(const Saving *saving, const PhotoJob *job, int index, co
     } else {
         image->picture = &photo->original;
     }
-    char *stem = portable_stem(job->files.stems[index]);
-    char *suffix = job->frame.timed ? text_format("_frame%06" PRId64, job->frame.number) : text_copy("");
+    char *stem = portable_stem(tour->files.stems[tour->frame.index]);
+    char *suffix = tour->frame.timed ? text_format("_frame%06" PRId64, tour->frame.number) : text_copy("");
     char *name = label_folder_name(saving->folder, stem, suffix, extension);
     free(suffix);
     free(stem);
     return name;
 }
 
-const char *saving_add(Saving *saving, const PhotoJob *job, int index, const Photo *photo, Detections found,
-                       Error *error) {
-    if (!saving->folder && !open_folder(saving, job->out, error))
+const char *saving_add(Saving *saving, const Tour *tour, const Photo *photo, Detections found, Error *error) {
+    if (!saving->folder && !open_folder(saving, tour->out, error))
         return NULL;
     Label *labels = NEW(Label, found.count);
     float *scores = NEW(float, found.count);
@@ -111,10 +98,10 @@ const char *saving_add(Saving *saving, const PhotoJob *job, int index, const Pho
                            .labels = labels,
                            .scores = scores,
                            .count = found.count};
-    char *name = plan_image(saving, job, index, photo, &image, error);
+    char *name = plan_image(saving, tour, photo, &image, error);
     image.name = name;
     free(saving->saved);
-    saving->saved = name && label_folder_add(saving->folder, &image, error) ? path_join(job->out, name) : NULL;
+    saving->saved = name && label_folder_add(saving->folder, &image, error) ? path_join(tour->out, name) : NULL;
     free(name);
     free(scores);
     free(labels);

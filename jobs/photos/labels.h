@@ -9,7 +9,7 @@ typedef struct {
     Table places; // of the samples, by their resolved paths
 } PhotoLabels;
 
-bool photo_labels_open(PhotoLabels *labels, const char *data, Error *error);
+void photo_labels_open(PhotoLabels *labels, Dataset *dataset); // takes it over
 void photo_labels_close(PhotoLabels *labels);
 
 const Sample *photo_labels_find(const PhotoLabels *labels, const char *path); // NULL if the data lacks it

@@ -1,12 +1,12 @@
-#include "cli/photo_files.h"
+#include "jobs/photos/files.h"
 
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
 #include "data/dataset.h"
+#include "data/table.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fts.h>
 #include <string.h>
@@ -21,9 +21,6 @@ static void add_input(PhotoFiles *files, const char *path, char *stem, VideoKind
     APPEND(files->stems, stem_count, stem);
     APPEND(files->kinds, kind_count, kind);
     APPEND(files->paths, files->count, kind == VIDEO_STREAM ? video_shown_name(path) : text_copy(path));
-    FileIdentity identity = files->out ? file_identity(path) : (FileIdentity){0};
-    if (identity.text[0])
-        json_object_set_new(files->inputs, identity.text, json_true());
 }
 
 static void consider_file(PhotoFiles *files, const char *path, const char *below) {
@@ -60,16 +57,15 @@ static int compare_entries(const FTSENT **a, const FTSENT **b) {
 
 // Fails if any of the files, whose paths start from `base`, is in a data set.
 static bool check_folders(const char *base, char *const *paths, int count, Error *error) {
-    json_t *checked = json_object();
+    Table checked = {0};
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
         char *path = path_join(base, paths[i]), *folder = path_folder(path);
-        ok = json_object_get(checked, folder) || folder_check_outside_data(folder, error);
-        json_object_set_new_nocheck(checked, folder, json_true());
+        ok = table_add(&checked, folder, i) != i || folder_check_outside_data(folder, error);
         free(folder);
         free(path);
     }
-    json_decref(checked);
+    table_free(&checked);
     return ok;
 }
 
@@ -115,14 +111,10 @@ static bool check_out(const PhotoFiles *files, Error *error) {
 }
 
 static bool list_inputs(PhotoFiles *files, char *const *arguments, int count, Error *error) {
-    files->inputs = json_object();
-    files->outputs = json_object();
     for (int i = 0; i < count; i++)
         if (folder_exists(arguments[i]) ? !add_folder(files, arguments[i], error)
                                         : !add_argument(files, arguments[i], i == count - 1, error))
             return false;
-    if (files->out)
-        files->ledger = ledger_open(files->out);
     return !files->out || check_out(files, error);
 }
 
@@ -159,58 +151,4 @@ void photo_files_free(PhotoFiles *files) {
     free(files->paths);
     free(files->stems);
     free(files->kinds);
-    json_decref(files->inputs);
-    json_decref(files->outputs);
-    ledger_close(&files->ledger);
-}
-
-// Counts the requests for a name, and returns how many came before. Case is ignored, as memory cards ignore it.
-static int request_name(PhotoFiles *files, const char *name) {
-    char *key = text_copy(name);
-    for (char *letter = key; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    int before = (int)json_integer_value(json_object_get(files->outputs, key));
-    json_object_set_new_nocheck(files->outputs, key, json_integer(before + 1));
-    free(key);
-    return before;
-}
-
-static bool claim(PhotoFiles *files, const char *name, const char *path) {
-    char *array = text_format("%s.npy", name), *drawing = text_format("%s.svg", name);
-    const char *paths[] = {path, array, drawing};
-    bool allowed = !json_object_get(files->inputs, file_identity(path).text);
-    for (int i = 0; i < COUNT_OF(paths); i++)
-        allowed = allowed && ledger_allows(&files->ledger, paths[i]);
-    for (int i = 0; allowed && i < COUNT_OF(paths); i++)
-        ledger_claim(&files->ledger, paths[i]);
-    free(array);
-    free(drawing);
-    return allowed;
-}
-
-static char *unused_path(PhotoFiles *files, const char *wanted, const char *extension) {
-    for (;;) {
-        int before = request_name(files, wanted);
-        char *name = before ? text_format("%s-%d", wanted, before + 1) : text_copy(wanted);
-        char *path = text_format("%s.%s", name, extension);
-        bool unused = (!before || !request_name(files, name)) && claim(files, name, path);
-        free(name);
-        if (unused)
-            return path;
-        free(path);
-    }
-}
-
-char *photo_files_output(PhotoFiles *files, int index, const char *label, const char *extension, Error *error) {
-    char *name = text_format("%s-%s", files->stems[index], label);
-    // A label may hold a class's name, which may hold anything.
-    for (char *letter = name + strlen(files->stems[index]); *letter; letter++)
-        if (!(*letter & 0x80) && !isalnum((unsigned char)*letter) && *letter != '-')
-            *letter = '_';
-    char *wanted = path_join(files->out, name), *folder = path_folder(wanted);
-    char *path = folder_create(folder, error) ? unused_path(files, wanted, extension) : NULL;
-    free(folder);
-    free(wanted);
-    free(name);
-    return path;
 }

@@ -1,4 +1,4 @@
-#include "cli/depth.h"
+#include "jobs/photos/depth.h"
 
 #include "base/files.h"
 #include "base/memory.h"
@@ -9,22 +9,6 @@
 
 #include <ctype.h>
 #include <string.h>
-
-void depth_options(Parser *parser, DepthJob *job) {
-    option_text(parser, "depth", "FILE|DIR", &job->given,
-                "add positions in metres, from an aligned 16-bit depth PNG or a folder of them");
-    option_number(parser, "depth-scale", &job->scale, 1e-6, 0.1, "metres in a unit of depth (default 0.001)");
-    camera_option(parser, &job->camera);
-}
-
-bool depth_check_usage(DepthJob *job, Parser *parser, Error *error) {
-    if (!job->given && (job->camera.given || job->scale))
-        return FAIL_USAGE(parser, error, "--intrinsics and --depth-scale need --depth");
-    if (job->given && !job->camera.given)
-        return FAIL_USAGE(parser, error, "--depth needs --intrinsics FX,FY,CX,CY: those of the colour camera");
-    job->scale = job->scale ? job->scale : 0.001;
-    return camera_read(&job->camera, parser, error);
-}
 
 // As cameras' own tools name a pair: row1_Color and row1_Depth. NULL if the name has no such word.
 static char *swap_word(const char *stem) {
@@ -123,7 +107,7 @@ static bool read_aligned(const DepthJob *job, const char *photo, const char *pat
     if (depth->width != header.width || depth->height != header.height)
         return FAIL(error, "%s: is %d x %d, but %s is %d x %d; align the depth to the colour frame before saving it",
                     path, depth->width, depth->height, photo, header.width, header.height);
-    return camera_check_size(&job->camera, photo, header.width, header.height, error);
+    return photo_camera_check_size(&job->camera, photo, header.width, header.height, error);
 }
 
 Pick *depth_locate(const DepthJob *job, const PhotoFiles *files, int index, Detections found, Error *error) {
@@ -138,19 +122,4 @@ Pick *depth_locate(const DepthJob *job, const PhotoFiles *files, int index, Dete
         picks[i] = pick_locate(&view, &job->camera.intrinsics, found.items[i].box);
     free(depth.values);
     return picks;
-}
-
-void pick_add_json(const Pick *pick, json_t *detection) {
-    bool ok = pick->status == PICK_OK;
-    const float *place = pick->position;
-    json_object_set_new(detection, "position", ok ? json_pack("[fff]", place[0], place[1], place[2]) : json_null());
-    json_object_set_new(detection, "diameter", ok ? json_real(pick->diameter) : json_null());
-    json_object_set_new(detection, "position_status", json_string(pick_status_name(pick->status)));
-}
-
-void pick_print(const Pick *pick) {
-    if (pick->status == PICK_OK)
-        printf("  at (%.3f, %.3f, %.3f) m", pick->position[0], pick->position[1], pick->position[2]);
-    else
-        printf("  no position (%s)", pick_status_name(pick->status));
 }
