@@ -21,7 +21,7 @@ static bool read_layout(Reading *reading, const char *path, Error *error) {
                (reading->entry_count || reading->problems->fault_count ||
                 FAIL(error, "%s: holds no images; give the folder that holds both images and labels", path));
     if (text_ends_with(path, ".json"))
-        return read_coco(reading, path, error);
+        return read_coco(reading, path, SPLIT_NONE, error);
     if (!is_description(path))
         return FAIL(error, "%s: is not a data set; give a folder, or a .data, .yaml or COCO .json file", path);
     Description description = {0};

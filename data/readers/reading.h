@@ -84,7 +84,7 @@ void entry_free(Entry *entry);
 
 // Layouts. An Error stops the reading; lesser problems are gathered.
 bool read_folder(Reading *reading, const char *folder, Error *error);
-bool read_coco(Reading *reading, const char *path, Error *error);
+bool read_coco(Reading *reading, const char *path, Split split, Error *error);
 bool read_coco_files(Reading *reading, const char *folder, const Names *files, Error *error); // those that are COCO
 void coco_report_unread(Reading *reading, const Names *files);
 

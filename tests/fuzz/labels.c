@@ -22,7 +22,8 @@ void fuzz_prepare(void) {
     seed_text("<annotation><object><name>a</name><robndbox><cx>9</cx><cy>9</cy><w>4</w><h>5</h><angle>1</angle>"
               "</robndbox><attributes><attribute><name>rotation</name><value>30</value></attribute></attributes>"
               "</object></annotation>");
-    seed_text("<annotations><image name='a.jpg' subset='train' width='64' height='48'><box label='a' xtl='1' ytl='2' "
+    seed_text("<annotations><meta><task><labels><label><name>b</name><type>any</type></label></labels></task></meta>"
+              "<image name='a.jpg' subset='train' width='64' height='48'><box label='a' xtl='1' ytl='2' "
               "xbr='9' ybr='8' rotation='20'><attribute name='difficult'>true</attribute></box><polygon label='b' "
               "points='1,2;9,3;4,8' /><ellipse label='a' cx='9' cy='9' rx='3' ry='4' /><mask label='b' left='1' "
               "top='2' width='3' height='4' /></image></annotations>");
@@ -39,7 +40,7 @@ void fuzz_prepare(void) {
         "{\"info\":{\"note\":\"a\\\"]\"},\"images\":[{\"id\":1,\"file_name\":\"a.jpg\",\"width\":64,\"height\":48},"
         "{\"id\":\"b\",\"file_name\":\"x\\\\b.jpg\"}],\n\"categories\":[{\"id\":7,\"name\":\"trunk\"},"
         "{\"id\":2,\"name\":\"person\"}],\n\"annotations\":[{\"image_id\":1,\"category_id\":7,\"iscrowd\":1,"
-        "\"bbox\":[1,2.5,\"30\",40]},{\"image_id\":\"b\",\"category_id\":2,\"bbox\":[5,5,9,9]}]}\n");
+        "\"bbox\":[1,2.5,\"30\",40]},{\"image_id\":\"b\",\"category_id\":2,\"bbox\":[5,5,9,9],\"area\":NaN}]}\n");
 }
 
 // Such a file is passed over, so that its images are looked for only among our own files.
@@ -63,7 +64,7 @@ static void read_many_images(LabelFormat format, Reading *reading, ImageHeader h
     Error error;
     if (format == FORMAT_CREATEML)
         read_createml(reading, path, NULL);
-    else if (!(format == FORMAT_COCO ? read_coco : read_cvat)(reading, path, &error))
+    else if (!(format == FORMAT_COCO ? read_coco(reading, path, SPLIT_NONE, &error) : read_cvat(reading, path, &error)))
         problem_add_error(reading->problems, FAULT_LAYOUT, &error);
     for (int i = 0; i < reading->entry_count; i++)
         reading->entries[i].header = header;
