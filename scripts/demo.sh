@@ -17,8 +17,7 @@ step() {
 
 rm -rf "$out"
 step "$espalier" synth "$out/orchard" --count "$IMAGES"
-step "$espalier" slim cfg/yolov5n.cfg "$out/orchard" --recipe cfg/scratch.cfg --size "$SIZE" --epochs "$EPOCHS" \
-    --out "$out/run"
+step "$espalier" slim yolov5n "$out/orchard" --recipe scratch --size "$SIZE" --epochs "$EPOCHS" --out "$out/run"
 step "$espalier" synth "$out/unseen" --count 8 --seed 1
 step "$espalier" detect "$out/run/pruned.safetensors" "$out"/unseen/*/*.jpg --conf 0.5 --out "$out/detections"
 step "$espalier" route "$out/run/pruned.safetensors" "$out"/unseen/*/*.jpg --out "$out/routes"
