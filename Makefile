@@ -9,7 +9,7 @@
 # make install    installs in PREFIX (/usr/local), under DESTDIR if that is set; make uninstall undoes it
 # make deb        builds a Debian package
 # make bundle     packs it, with its libraries, for a machine where nothing can be installed
-# Settings: DNNL=0 (convolutions without oneDNN), CUDA=0, BUILD=folder, CFLAGS, CC, V=1 (show the commands),
+# Settings: DNNL=0 (convolutions without oneDNN), CUDA=0, MPI=0, BUILD=folder, CFLAGS, CC, V=1 (show the commands),
 # ONLY="cfg prune" (run only these tests).
 
 VERSION := 0.1.0
@@ -48,6 +48,7 @@ LIBRARIES := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(MODULES) 2>/dev/null
 
 include nn/backend/cpu/cpu.mk
 include nn/backend/cuda/cuda.mk
+include cluster/cluster.mk
 include nn/formats/onnx/onnx.mk
 include tests/cuda/shim.mk
 
@@ -66,7 +67,7 @@ ifneq ($(V),1)
 .SILENT:
 endif
 
-all: $(BUILD)/espalier $(PLUGIN)
+all: $(BUILD)/espalier $(PLUGIN) $(MPI_PLUGIN)
 
 # Each of these files holds settings and is touched only when they change, so that what they affect is rebuilt.
 $(BUILD)/compile.settings: export SETTINGS := $(COMPILE)
@@ -103,7 +104,7 @@ $(BUILD)/espalier: $(PROGRAM_OBJECTS) $(BUILD)/core.a | $(BUILD)/cfg
 $(TESTS): %: %.o $(BUILD)/support.a $(BUILD)/core.a
 	$(CC) $(CFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) -lcmocka -o $@
 
-test: $(BUILD)/espalier $(CHOSEN_TESTS)
+test: $(BUILD)/espalier $(MPI_PLUGIN) $(CHOSEN_TESTS)
 	@ESPALIER=$(BUILD)/espalier scripts/run_tests.sh $(CHOSEN_TESTS)
 
 ARM_ROOT := $(abspath $(BUILD)-arm/sysroot)
@@ -112,7 +113,7 @@ test-arm:
 	scripts/arm_sysroot.sh $(ARM_ROOT)
 	PKG_CONFIG_SYSROOT_DIR=$(ARM_ROOT) PKG_CONFIG_PATH= QEMU_LD_PREFIX=$(ARM_ROOT) EMULATOR=qemu-aarch64 QEMU_CPU=cortex-a72 \
 	PKG_CONFIG_LIBDIR=$(ARM_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(ARM_ROOT)/usr/share/pkgconfig \
-		$(MAKE) test BUILD=$(BUILD)-arm DNNL=0 CUDA=0 ONLY='$(or $(ONLY),kernels cpu)' \
+		$(MAKE) test BUILD=$(BUILD)-arm DNNL=0 CUDA=0 MPI=0 ONLY='$(or $(ONLY),kernels cpu)' \
 		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM_ROOT) $(ARM_FOLDERS:%=-Wl,-rpath-link=%)'
 
 bundle: all

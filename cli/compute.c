@@ -1,6 +1,7 @@
 #include "cli/compute.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 
 #include <omp.h>
 
@@ -21,18 +22,28 @@ static bool needs_int8(const Compute *compute) {
     return compute->int8 == INT8_NEEDED || compute->precision_choice == PRECISION_INT8;
 }
 
+// The processes of one machine share its cores and its memory.
+static Device *open_cpu(int threads, const Team *team, Error *error) {
+    Device *device = cpu_open(threads, NULL, error);
+    if (device && team)
+        device->other_tenants = team->local_size - 1;
+    return device;
+}
+
 static Device *open_device(Compute *compute, Error *error) {
-    enum { AUTO, CPU, CUDA };
-    if (compute->device_choice == CPU || (compute->device_choice == AUTO && (needs_int8(compute) || !gpu_is_present())))
-        return cpu_open(compute->threads, NULL, error);
-    if (compute->threads)
-        omp_set_num_threads(compute->threads);
-    Device *device = gpu_open(error);
+    int choice = compute->device_choice, threads = compute->threads;
+    if (!threads && compute->team)
+        threads = LESSER(compute->team->cores, GREATER(cpu_quota() / compute->team->local_size, 1));
+    if (threads)
+        omp_set_num_threads(threads);
+    if (choice == DEVICE_CPU || (choice == DEVICE_AUTO && (needs_int8(compute) || !gpu_is_present())))
+        return open_cpu(threads, compute->team, error);
+    Device *device = gpu_open(compute->team, error);
     compute->on_gpu = device != NULL;
-    if (device || compute->device_choice == CUDA)
+    if (device || choice == DEVICE_CUDA)
         return device;
     log_warning("the GPU cannot be used: %s", error->message);
-    return cpu_open(compute->threads, NULL, error);
+    return open_cpu(threads, compute->team, error);
 }
 
 bool compute_open(Compute *compute, Error *error) {

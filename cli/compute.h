@@ -7,12 +7,14 @@
 // What a command does with int8. Where it is offered, --precision takes that word too.
 typedef enum { INT8_UNUSED, INT8_OFFERED, INT8_NEEDED } Int8Use;
 
+enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 enum { PRECISION_AUTO, PRECISION_F32, PRECISION_BF16, PRECISION_F16, PRECISION_INT8 };
 
 // Zero is the default of each.
 typedef struct {
     Int8Use int8; // set by the command, before compute_options
     int device_choice, precision_choice, threads;
+    Team *team;     // whose processes all open a device, or NULL
     Device *device; // these three are set by compute_open
     bool on_gpu;
     Type precision; // of all that is not int8

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/launch.h"
 #include "nn/graph/cfg_names.h"
 
 #include <string.h>
@@ -39,6 +40,11 @@ static void list_commands(FILE *stream) {
     list_cfgs(stream);
 }
 
+static bool shares_its_work(const Command *command) {
+    return command == &command_slim || command == &command_train || command == &command_finetune ||
+           command == &command_ablate;
+}
+
 static int run(const Command *command, int count, char **words) {
     Parser parser = {.command = command->name,
                      .usage = command->arguments,
@@ -46,16 +52,19 @@ static int run(const Command *command, int count, char **words) {
                      .arguments = words,
                      .argument_count = count};
     Error error = {0};
-    bool ok = command->run(&parser, &error) || parser.helped;
+    bool ok = launch_join(shares_its_work(command), count, words, &error) &&
+              (launch_is_follower() ? launch_follow(&error) : command->run(&parser, &error) || parser.helped);
     if (ok && (fflush(stdout) != 0 || ferror(stdout)))
         ok = FAIL(&error, "the results could not be written to stdout");
-    if (ok)
-        return EXIT_SUCCESS;
-    log_note("error: %s", error.message);
-    interrupt_deliver();
-    if (parser.misused)
+    if (!ok)
+        log_note("error: %s", error.message);
+    if (!ok && parser.misused)
         log_note("See 'espalier %s --help'.", command->name);
-    return parser.misused ? EXIT_USAGE : EXIT_FAILURE;
+    int status = ok ? EXIT_SUCCESS : parser.misused ? EXIT_USAGE : EXIT_FAILURE;
+    launch_leave(status);
+    if (!ok)
+        interrupt_deliver();
+    return status;
 }
 
 int main(int count, char **words) {

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/data_options.h"
+#include "cli/launch.h"
 #include "cli/models.h"
 #include "cli/pruning.h"
 #include "jobs/report.h"
@@ -21,6 +22,7 @@ typedef struct {
     const char *file, *sparsity, *freeze;
     int epochs, size, batch, seed, patience, anchors, optimizer, curve, score, rounds;
     double rate, most_drop;
+    bool sync_bn, no_sync_bn;
     GoalOptions goals;
 } Choices;
 
@@ -31,13 +33,14 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
         [ANCHORS_KEEP] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep)",
         [ANCHORS_BY_CLASSES] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep, or "
                                "auto for new classes)"};
-    *choices = (Choices){NULL,  NULL,  NULL,  UNSET, UNSET, UNSET, UNSET, UNSET,
-                         UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, {{0}, NULL}};
+    *choices = (Choices){NULL,  NULL,  NULL,  UNSET, UNSET, UNSET, UNSET, UNSET, UNSET,
+                         UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, false, false, {{0}, NULL}};
     option_text(parser, "recipe", "RECIPE", &choices->file,
                 "rates, schedule, augmentation and loss gains; options win");
     option_integer(parser, "epochs", &choices->epochs, 1, MOST_EPOCHS, "in all (default: sized from the data)");
     option_integer(parser, "size", &choices->size, 1, MOST_SIZE, "the input's side, in pixels (default: the model's)");
-    option_integer(parser, "batch", &choices->batch, 1, MOST_BATCH, "images in a batch (default: 16)");
+    option_integer(parser, "batch", &choices->batch, 1, MOST_BATCH,
+                   "images in a batch, however many processes share it (default: 16)");
     option_integer(parser, "seed", &choices->seed, 0, INT_MAX, "of every random choice (default: 0)");
     option_choice(parser, "anchors", "kmeans|auto|keep", &choices->anchors, anchor_help[defaults->anchors]);
     option_choice(parser, "optimizer", "sgd|adamw", &choices->optimizer, "(default: sgd)");
@@ -54,6 +57,9 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
     option_text(parser, "sparsity", "auto|LAMBDA", &choices->sparsity,
                 defaults->sparsity == 0 ? "L1 on the BN gammas, to prepare for pruning (default: none)"
                                         : "L1 on the BN gammas, to prepare for pruning (default: auto)");
+    option_flag(parser, "sync-bn", &choices->sync_bn,
+                "under mpirun: batch norm sees every process's images (default: if each has under 8)");
+    option_flag(parser, "no-sync-bn", &choices->no_sync_bn, "under mpirun: it sees only its own process's");
     goal_options(parser, &choices->goals);
 }
 
@@ -91,6 +97,9 @@ static bool apply_choices(Parser *parser, const Choices *choices, Recipe *recipe
     recipe->rate = choices->rate < 0 ? recipe->rate : (float)choices->rate;
     recipe->score = (ScoreKind)chosen(choices->score, (int)recipe->score);
     recipe->rounds = chosen(choices->rounds, recipe->rounds);
+    if (choices->sync_bn && choices->no_sync_bn)
+        return FAIL_USAGE(parser, error, "give only one of --sync-bn and --no-sync-bn");
+    recipe->sync_bn = choices->sync_bn ? SYNC_BN_ON : choices->no_sync_bn ? SYNC_BN_OFF : recipe->sync_bn;
     if (!apply_goal(parser, choices, recipe, error))
         return false;
     parser->misused = (choices->sparsity && !recipe_set_sparsity(recipe, choices->sparsity, error)) ||
@@ -153,10 +162,11 @@ bool training_prepare(Training *training, Parser *parser, bool from_cfg, Error *
     else
         *(from_cfg ? &request->cfg : &request->weights) = parser->arguments[0];
     if (!check_usage(parser, request, error) || (request->resume && !run_recall(request, error)) ||
-        !apply_choices(parser, &choices, &request->recipe, error) || !compute_open(&training->compute, error))
+        !apply_choices(parser, &choices, &request->recipe, error) || !launch_open_compute(&training->compute, error))
         return false;
     signal(SIGXFSZ, SIG_IGN); // a limit on file size is then reported like a full disk
     training->run.workshop = (Workshop){.device = training->compute.device,
+                                        .team = training->compute.team,
                                         .precision = training->compute.precision,
                                         .threads = omp_get_max_threads(),
                                         .cache_bytes = (size_t)cache << 20,

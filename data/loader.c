@@ -22,6 +22,7 @@ struct Loader {
     Subset samples;
     int *class_map;
     LoaderOptions options;
+    Share share; // of each batch
     ImageCache *cache;
     int most_labels; // in one sample
 
@@ -39,6 +40,7 @@ Loader *loader_create(const Subset *samples, const LoaderOptions *options) {
     Loader *loader = NEW(Loader, 1);
     loader->samples = subset_stretch(samples, options->stretch_width, options->stretch_height);
     loader->options = *options;
+    loader->share = (Share){0, options->batch};
     if (options->class_map)
         loader->class_map = duplicate(options->class_map, samples->dataset->class_count, sizeof(int));
     loader->cache = image_cache_create(&loader->samples, options->size, options->threads, options->cache_bytes);
@@ -69,6 +71,10 @@ void loader_free(Loader *loader) {
     free(loader->class_map);
     subset_free_stretched(&loader->samples);
     free(loader);
+}
+
+void loader_take_share(Loader *loader, Share share) {
+    loader->share = share;
 }
 
 int loader_batch_count(const Loader *loader) {
@@ -116,12 +122,12 @@ static Company company_at(const Loader *loader, int position) {
 
 static void make_plan(Loader *loader, int64_t number, Plan *plan) {
     int64_t epoch = number / loader_batch_count(loader);
-    int first = (int)(number % loader_batch_count(loader)) * loader->options.batch;
+    int first = (int)(number % loader_batch_count(loader)) * loader->options.batch + loader->share.first;
     if (epoch != loader->order_epoch)
         shuffle_epoch(loader, epoch);
     plan->number = number;
     plan->targets.count = plan->place_count = 0;
-    for (int image = 0; image < loader->options.batch; image++) {
+    for (int image = 0; image < loader->share.count; image++) {
         Random random = epoch_stream(loader, epoch, 1 + first + image);
         Company company = company_at(loader, (first + image) % loader->samples.count);
         AugmentSource source = {&company.samples, loader->class_map, loader->options.size};
@@ -163,7 +169,7 @@ static void plan_from(Loader *loader, const Augmentation *augmentation, int64_t 
 
 static bool wait_for_pixels(Loader *loader, Plan *plan, Error *error) {
     const int *place = plan->places;
-    for (int image = 0; image < loader->options.batch; image++) {
+    for (int image = 0; image < loader->share.count; image++) {
         Composition *composition = &plan->compositions[image];
         for (int scene = 0; scene < composition->scene_count; scene++)
             for (int tile = 0; tile < composition->scenes[scene].tile_count; tile++)

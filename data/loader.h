@@ -1,5 +1,6 @@
 // Plans augmented training batches over a bounded cache that threads fill ahead of use.
 #pragma once
+#include "base/team.h"
 #include "data/augment.h"
 
 #include <stddef.h>
@@ -15,7 +16,7 @@ typedef struct {
 
 // Valid until the loader's next call.
 typedef struct {
-    const Composition *compositions; // `batch` of them, each `size` x `size`
+    const Composition *compositions; // `batch` of them, or its share; each `size` x `size`
     const Target *targets;           // ordered by image
     int target_count;
 } Batch;
@@ -26,10 +27,13 @@ typedef struct Loader Loader;
 Loader *loader_create(const Subset *samples, const LoaderOptions *options);
 void loader_free(Loader *loader);
 
+// Before the first batch: leaves all but these images of each batch to other processes. Targets count from the first.
+void loader_take_share(Loader *loader, Share share);
+
 // Batches in an epoch. Every batch is full: the last is topped up with other samples.
 int loader_batch_count(const Loader *loader);
 
-// The most targets that one batch can hold under this augmentation.
+// The most targets that one whole batch can hold under this augmentation.
 int loader_most_targets(const Loader *loader, const Augmentation *augmentation);
 
 // The result depends only on the seed and these arguments. Asking in order lets the threads decode ahead.

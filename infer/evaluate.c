@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/parcel.h"
 #include "base/text.h"
 #include "infer/validation_loss.h"
 
@@ -23,6 +24,7 @@ struct Evaluator {
     int *class_map; // from the data's classes to the model's
     Item *items;    // by input shape, then in the data's order
     int item_count;
+    Share share; // of the items
     int most_batch;
     size_t cached_bytes;
 };
@@ -123,6 +125,7 @@ static Evaluator *create(Device *device, const Model *model, const Subset *sampl
     evaluator->class_map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
     evaluator->items = list_items(samples, model, options->size);
     evaluator->item_count = samples->count;
+    evaluator->share = team_share(options->team, samples->count);
     if (options->loss)
         plan_loss(evaluator, &detection);
     evaluator->detector = detector_create(device, model, &detection, error);
@@ -167,6 +170,7 @@ typedef struct {
     Scorer *scorer;
     Photo *photos; // these two have room for a batch
     Detections *found;
+    Parcel report; // of the detections, where the leader is to score them
     double losses[3];
     int crowded; // images with a tile that had more likely objects than detections count
 } Run;
@@ -196,6 +200,11 @@ static bool take_photo(Run *run, Item *item, Photo *photo, Error *error) {
 
 static void score_image(Run *run, const Sample *sample, Detections found) {
     const Evaluator *evaluator = run->evaluator;
+    if (evaluator->options.team && evaluator->options.team->rank > 0) {
+        parcel_put(&run->report, &found.count, sizeof found.count);
+        parcel_put(&run->report, found.items, found.count * sizeof *found.items);
+        return;
+    }
     scorer_add(run->scorer, sample, found.items, found.count);
     if (evaluator->options.observe)
         evaluator->options.observe(evaluator->options.observer, sample, found);
@@ -254,13 +263,30 @@ static bool run_group(Run *run, int first, int end, Error *error) {
 
 static bool run_groups(Run *run, Error *error) {
     const Item *items = run->evaluator->items;
-    for (int first = 0, end = 0, count = run->evaluator->item_count; first < count; first = end) {
-        while (end < count && compare_shapes(&items[first].letterbox, &items[end].letterbox) == 0)
+    Share share = run->evaluator->share;
+    for (int first = share.first, end = first, last = first + share.count; first < last; first = end) {
+        while (end < last && compare_shapes(&items[first].letterbox, &items[end].letterbox) == 0)
             end++;
         if (!run_group(run, first, end, error))
             return false;
     }
     return true;
+}
+
+// The shares follow one another, so the leader scores the images in the order in which one process would.
+static void gather_reports(Run *run, Team *team) {
+    const Evaluator *evaluator = run->evaluator;
+    for (int rank = 1; rank < team->size; rank++) {
+        Parcel other = {0};
+        parcel_broadcast(team, rank, rank == team->rank ? &run->report : &other);
+        Share share = share_of(evaluator->item_count, rank, team->size);
+        for (int i = share.first; team->rank == 0 && i < share.first + share.count; i++) {
+            int count = *PARCEL_TAKE(&other, int, 1);
+            score_image(run, evaluator->items[i].sample, (Detections){PARCEL_TAKE(&other, Detection, count), count});
+        }
+        free(other.bytes);
+    }
+    team->sum(team, run->losses, COUNT_OF(run->losses));
 }
 
 bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evaluation, Error *error) {
@@ -272,22 +298,22 @@ bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evalua
         return false;
     char **paths = NEW(char *, evaluator->item_count);
     int path_count = 0;
-    for (int i = 0; i < evaluator->item_count; i++)
+    for (int i = evaluator->share.first; i < evaluator->share.first + evaluator->share.count; i++)
         if (!evaluator->items[i].cached.scaled.pixels)
             paths[path_count++] = evaluator->items[i].sample->path;
     FeedOptions reading = {.size = options->size, .threads = options->threads, .ahead = evaluator->most_batch};
     if (evaluator->tiler) // originals are large, and detecting in one takes far longer than decoding it
         reading = (FeedOptions){options->size, true, 1, 1};
-    Run run = {evaluator,
-               feed_create(paths, path_count, evaluator->model, &reading),
-               scorer,
-               NEW(Photo, evaluator->most_batch),
-               NEW(Detections, evaluator->most_batch),
-               {0},
-               0};
+    Run run = {.evaluator = evaluator,
+               .feed = feed_create(paths, path_count, evaluator->model, &reading),
+               .scorer = scorer,
+               .photos = NEW(Photo, evaluator->most_batch),
+               .found = NEW(Detections, evaluator->most_batch)};
     detector_load(evaluator->detector, values);
     bool ok = run_groups(&run, error);
     log_progress_end();
+    if (ok && options->team)
+        gather_reports(&run, options->team);
     if (ok) {
         if (run.crowded)
             log_warning("%d of the images have a tile with more than the %d detections that count; raise "
@@ -296,6 +322,7 @@ bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evalua
         *evaluation = scorer_evaluate(scorer);
         memcpy(evaluation->losses, run.losses, sizeof run.losses);
     }
+    free(run.report.bytes);
     free(run.found);
     free(run.photos);
     scorer_free(scorer);

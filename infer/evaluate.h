@@ -15,6 +15,9 @@ typedef struct {
     const LossSettings *loss; // if set, the training loss is measured too; read once, at the start
     Tiling tiling; // with tiles there is no loss, and without `most_detections` the usual limit is each tile's
 
+    // If set, all its processes run an evaluator, each on a share of the images. Only the leader's result is whole.
+    Team *team;
+
     // If set, it is given each image's detections, in no particular order of images.
     void (*observe)(void *observer, const Sample *sample, Detections found);
     void *observer;

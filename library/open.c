@@ -46,7 +46,7 @@ static Device *open_device(const espalier_options *options) {
     bool automatic = options->device == ESPALIER_DEVICE_AUTO;
     if (options->device == ESPALIER_DEVICE_CUDA ||
         (automatic && options->precision != ESPALIER_PRECISION_INT8 && gpu_is_present())) {
-        Device *device = gpu_open(scope_error());
+        Device *device = gpu_open(NULL, scope_error());
         if (device || !automatic)
             return device;
         log_warning("the GPU cannot be used: %s", scope_error()->message);

@@ -237,6 +237,30 @@ bool engine_save_vectors(Engine *engine, Store store, float *values, Error *erro
     return save_from(engine, store, engine->plan.context.group_ends[GROUP_WEIGHTS], values, error);
 }
 
+static bool broadcast(Engine *engine, void *memory, void *staged, size_t size, Error *error) {
+    Device *device = engine->device;
+    Team *team = engine->options.sharing.team;
+    if (team->rank == 0 && !device->download(device, staged, memory, size, error))
+        return false;
+    team->broadcast(team, 0, staged, size);
+    return team->rank == 0 || device->upload(device, memory, staged, size, error);
+}
+
+bool engine_follow_leader(Engine *engine, Error *error) {
+    static const Store stores[] = {STORE_VALUES, STORE_VELOCITY, STORE_SQUARES, STORE_PENALTY};
+    const Context *context = &engine->plan.context;
+    float *staged = reusable_fit(&engine->staging, store_bytes(&engine->plan));
+    for (int i = 0; i < COUNT_OF(stores); i++) {
+        size_t first = stores[i] == STORE_PENALTY ? context->group_ends[GROUP_WEIGHTS] : 0;
+        float *store = context->stores[stores[i]];
+        if (store && !broadcast(engine, store + first, staged, (context->value_count - first) * sizeof *store, error))
+            return false;
+    }
+    size_t losses = sizeof context->totals->losses; // which come first, and are each process's own part
+    return broadcast(engine, (char *)context->totals + losses, staged, sizeof(Totals) - losses, error) &&
+           engine->device->load_weights(engine->program, error);
+}
+
 static size_t view_bytes(View view) {
     return shape_count(view.shape) * type_size(view.type);
 }
@@ -253,12 +277,7 @@ static bool read_tensor(Engine *engine, int tensor, void *bytes, Error *error) {
 
 // Room for the largest tensor, so that it is allocated once. Pages that are never touched cost nothing.
 static void *staging_of(Engine *engine) {
-    size_t largest = 0;
-    for (int i = 0; i < engine->plan.graph.tensor_count; i++) {
-        const Tensor *tensor = &engine->plan.graph.tensors[i];
-        largest = GREATER(largest, shape_count(tensor->shape) * type_size(tensor->type));
-    }
-    return reusable_fit(&engine->staging, largest);
+    return reusable_fit(&engine->staging, engine->plan.largest_bytes);
 }
 
 // The first `channels` of each row.

@@ -41,6 +41,7 @@ typedef struct {
     // NULL for none. Each run first runs it on the same pixels. It has the same `Heads`, and outlives the engine.
     const Model *teacher;
     DistillSettings distill;
+    Sharing sharing; // with a team, `batch` counts only this process's images, and all of them run together
 
     // Explaining: indices of tensors in the model's graph.
     const int *watched;
@@ -61,6 +62,9 @@ bool engine_load(Engine *engine, Store store, const float *values, Error *error)
 bool engine_save(Engine *engine, Store store, float *values, Error *error);
 // Leaves out the trained weights, and so is quick enough for every step.
 bool engine_save_vectors(Engine *engine, Store store, float *values, Error *error);
+
+// Every process of the team calls it, and takes over all that decides the leader's next steps.
+bool engine_follow_leader(Engine *engine, Error *error);
 
 // The input: `batch` compositions, or [batch][height][width][3] bytes. It stays until it is set again.
 bool engine_compose(Engine *engine, const Composition *compositions, Error *error);

@@ -154,7 +154,10 @@ static bool check_request(const Device *device, const Model *model, const Engine
 
 bool plan_create(Plan *plan, const Device *device, const Model *model, const EngineOptions *options, Error *error) {
     *plan = (Plan){.graph = graph_copy(&model->graph),
-                   .context = {.heads = model->graph.heads, .loss = options->loss, .detect = options->detect},
+                   .context = {.heads = model->graph.heads,
+                               .loss = options->loss,
+                               .detect = options->detect,
+                               .sharing = options->sharing},
                    .watched = duplicate(options->watched, options->watched_count, sizeof(int)),
                    .watched_gradients = NEW(int, options->watched_count)};
     if (!check_request(device, model, options, error))
@@ -180,8 +183,12 @@ bool plan_create(Plan *plan, const Device *device, const Model *model, const Eng
         drop_dead_nodes(graph);
     alias_slices(graph, device, passes & PASS_ALIAS);
     lay_out_parameters(graph, &plan->context);
+    if (options->sharing.team)
+        sum_gradients_in_buckets(graph, &plan->context);
     plan->arena_bytes =
         plan_memory(graph, passes & PASS_REUSE, options->purpose == PURPOSE_EXPLAIN, device->weight_gradient_lag);
+    for (const Tensor *tensor = graph->tensors; tensor != graph->tensors + graph->tensor_count; tensor++)
+        plan->largest_bytes = GREATER(plan->largest_bytes, shape_count(tensor->shape) * type_size(tensor->type));
     return true;
 }
 

@@ -10,7 +10,7 @@ typedef struct {
     int fold_count;
     Spread **spreads; // from quantize_convs, or NULL
     int spread_count;
-    size_t arena_bytes;
+    size_t arena_bytes, largest_bytes; // the second is of one tensor
 
     // Tensors that the host writes or reads, by purpose.
     int targets, step;

@@ -33,12 +33,12 @@ END
 gzip -9n "$doc/changelog" "$root/usr/share/man/man1/espalier.1"
 install -D -m 644 packaging/lintian-overrides "$root/usr/share/lintian/overrides/espalier"
 
-# Of Debian's three OpenBLAS builds, only one shares OpenMP's threads. NVIDIA's libraries are the user's choice.
+# Of Debian's three OpenBLAS builds, only one shares OpenMP's threads. The plug-ins' libraries are the user's choice.
 mkdir "$root/DEBIAN"
 echo 'Source: espalier' >"$work/debian/control"
 {
     echo 'libopenblas 0 libopenblas0-openmp'
-    objdump -p "${binaries[@]}" | sed -En 's/^ *NEEDED +(libcu(dnn|blas)[^.]*)\.so\.([0-9]+)$/\1 \3/p'
+    objdump -p "${binaries[@]}" | sed -En 's/^ *NEEDED +(lib(cudnn|cublas|mpi)[^.]*)\.so\.([0-9]+)$/\1 \3/p'
 } >"$work/debian/shlibs.local"
 depends=$(cd "$work" && dpkg-shlibdeps -O --warnings=0 "${binaries[@]}")
 
@@ -53,7 +53,7 @@ Maintainer: $maintainer
 Installed-Size: $(du -sk --apparent-size "$root/usr" | cut -f 1)
 Depends: ${depends#shlibs:Depends=}, fonts-dejavu-core
 Recommends: ffmpeg
-Suggests: fonts-wqy-microhei
+Suggests: fonts-wqy-microhei, openmpi-bin
 Section: science
 Priority: optional
 Description: train, prune and run YOLOv5 detectors for field robots

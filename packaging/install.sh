@@ -55,11 +55,12 @@ put_library() {
 }
 
 put_program() {
-    local plugin=$prefix/lib/espalier/espalier-cuda.so
     put 755 "$prefix/bin/espalier" cat "$BUILD/espalier"
-    # One from an earlier version would not fit.
-    rm -f "$stage$plugin"
-    [[ ! -e $BUILD/espalier-cuda.so ]] || put 644 "$plugin" cat "$BUILD/espalier-cuda.so"
+    for plugin in espalier-{cuda,mpi}.so; do
+        # One from an earlier version would not fit.
+        rm -f "$stage$prefix/lib/espalier/$plugin"
+        [[ ! -e $BUILD/$plugin ]] || put 644 "$prefix/lib/espalier/$plugin" cat "$BUILD/$plugin"
+    done
     for file in cfg/*.cfg; do put 644 "$share/espalier/$file" cat "$file"; done
     put 644 "$share/bash-completion/completions/espalier" cat packaging/completion.bash
 }

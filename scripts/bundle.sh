@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packs the program, the cfgs and the libraries it needs into BUILD/NAME.tar.xz, which runs from any folder.
-# The C library and NVIDIA's libraries come from the machine that it runs on.
+# The C library, Open MPI and NVIDIA's libraries come from the machine that it runs on.
 # Usage: scripts/bundle.sh BUILD NAME
 set -euo pipefail
 build=$1 name=$2 root=$1/$2
@@ -15,7 +15,7 @@ take() {
     cp -L "/usr/share/doc/$package/copyright" "$root/licences/$package"
 }
 
-for program in "$build/espalier" "$build/espalier-cuda.so"; do
+for program in "$build/espalier" "$build"/espalier-{cuda,mpi}.so; do
     if [ -e "$program" ]; then strip --strip-debug "$program" -o "$root/bin/$(basename "$program")"; fi
 done
 ldd "$build/espalier" | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|resolv|mvec)\.so/ { print $3 }' |

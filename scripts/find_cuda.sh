@@ -1,5 +1,5 @@
 #!/bin/bash
-# Finds nvcc, cuBLAS and cuDNN, in a toolkit or among NVIDIA's pip wheels, for nn/backend/cuda/cuda.mk.
+# Finds nvcc, cuBLAS, cuDNN and perhaps NCCL, in a toolkit or among NVIDIA's pip wheels, for nn/backend/cuda/cuda.mk.
 #     find_cuda.sh [NVCC]
 # Prints words of the form kind=value, or else what is missing, and then fails.
 set -euo pipefail
@@ -72,4 +72,5 @@ found="nvcc=$nvcc release=$release cublas=libcublasLt.so.$major"
 find_part cudnn.h libcudnn.so.9 || missing "cuDNN 9 was not found; try: pip install nvidia-cudnn-cu$major"
 find_part cuda_runtime_api.h libcudart_static.a || missing "the CUDA runtime that goes with $nvcc was not found"
 find_part cublasLt.h "libcublasLt.so.$major" || missing "cuBLAS $major was not found; add it to the toolkit in $root"
+if find_part nccl.h libnccl.so.2; then found+=" nccl=yes"; fi
 echo "$found" "$("$nvcc" --list-gpu-code | sed 's/sm_/generation=/' | xargs)"

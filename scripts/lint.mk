@@ -3,9 +3,10 @@ FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 LINT_C = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
 LINT_SHELL = $(filter %.sh %.bash .ci/run,$(FILES))
-# The files that call cuDNN and cuBLAS can be analysed only where those are installed.
-LINT_SKIPPED := $(if $(call cuda_found,nvcc),,$(filter $(CUDA_LIBRARY_USERS),$(FILES)))
-$(if $(LINT_SKIPPED),$(info Not analysing $(LINT_SKIPPED): $(CUDA_FOUND)))
+# The files that call NVIDIA's libraries or MPI can be analysed only where those are installed.
+LINT_SKIPPED := $(sort $(filter $(if $(call cuda_found,nvcc),,$(CUDA_LIBRARY_USERS)) $(if $(call cuda_found,nccl),,%/nccl.c) \
+	$(if $(HAS_MPI),,cluster/%.c),$(FILES)))
+$(if $(LINT_SKIPPED),$(info Not analysing $(LINT_SKIPPED), for lack of their libraries))
 LINT_TIDY := $(addprefix tidy/,$(filter-out $(LINT_SKIPPED),$(filter %.c,$(FILES))))
 
 .PHONY: lint-format lint-python lint-shell $(LINT_TIDY)
@@ -24,6 +25,8 @@ lint-shell:
 # one for which clang 14 also knows _Float16.
 TIDY_FLAGS := $(if $(filter x86_64,$(shell uname -m)),-march=sapphirerapids)
 tidy/tests/%: TIDY_FLAGS += -include tests/support/analysis.h -Itests/cuda
+tidy/cluster/%: TIDY_FLAGS += $(MPI_INCLUDES)
+tidy/nn/backend/cuda/no_nccl.c: TIDY_FLAGS += -Itests/cuda
 tidy/examples/%: TIDY_FLAGS += -Iinclude
 $(SHIM_C:%=tidy/%): TIDY_FLAGS += -Itests/cuda
 $(CUDA_LIBRARY_USERS:%=tidy/%): TIDY_FLAGS += $(addprefix -isystem ,$(CUDA_INCLUDES))

@@ -40,6 +40,8 @@ fonts fonts-wqy-microhei      font    :lang=zh-cn
 build libopenblas-openmp-dev  openblas
 dnnl  libdnnl-dev             header  dnnl_config.h
 test  libcmocka-dev           module  cmocka
+test  libopenmpi-dev          module  ompi-c
+test  openmpi-bin             program mpirun
 test  g++                     program g++
 test  ffmpeg                  program ffmpeg
 deb   dpkg-dev                program dpkg-shlibdeps

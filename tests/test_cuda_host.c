@@ -7,6 +7,7 @@
 #include "jobs/selftest/selftest.h"
 #include "tests/cuda/shim.h"
 #include "tests/support/engines.h"
+#include "tests/support/gang.h"
 #include "tests/support/scratch.h"
 #include "tests/support/small_model.h"
 
@@ -22,7 +23,7 @@ static Device *open_card(int capability, int processors, const char *cache) {
     setenv("XDG_CACHE_HOME", scratch_path(cache), 1);
     shim = (Shim){.capability = capability, .processors = processors, .memory = 192 * MEGABYTE};
     Error error;
-    Device *card = cuda_open(&error);
+    Device *card = cuda_open(NULL, &error);
     require(card != NULL, &error);
     return card;
 }
@@ -106,6 +107,35 @@ static void a_pruned_model_trains_and_detects_as_on_the_cpu(void **state) {
     check_against_cpu(card, model, PURPOSE_TRAIN, false);
     model_free(model);
     close_card(card);
+}
+
+static Device *open_own_card(Team *team, Error *error) {
+    shim = (Shim){.cards = 2, .capability = 90, .processors = 1, .memory = 192 * MEGABYTE};
+    Device *card = cuda_open(team, error);
+    assert_int_equal(shim.chosen_card, team ? team->rank : 0);
+    return card;
+}
+
+static void two_cards_train_as_one(void **state) {
+    (void)state;
+    setenv("XDG_CACHE_HOME", scratch_path("team"), 1);
+    Model *student = model_of_text(small_cfg, 2, 1), *teacher = model_of_text(small_cfg, 2, 2);
+    selftest_scramble(teacher);
+    gang_check_training(2, 3, student, teacher, open_own_card);
+    model_free(student);
+    model_free(teacher);
+}
+
+static bool is_refused_one_card(Team *team, void *argument, Error *error) {
+    (void)argument;
+    shim = (Shim){.cards = 1, .capability = 90, .processors = 1, .memory = 192 * MEGABYTE};
+    return !cuda_open(team, error) && strstr(error->message, "start one process a card");
+}
+
+static void two_processes_may_not_share_a_card(void **state) {
+    (void)state;
+    gang_run(2, is_refused_one_card, NULL);
+    assert_int_equal(shim.allocated_bytes, 0);
 }
 
 enum { PICTURES = 44, BATCH = 3, CROP = 8, CROP_BYTES = CROP * CROP * 3 };
@@ -250,7 +280,7 @@ static void an_old_or_full_card_is_refused(void **state) {
     close_card(card);
 
     shim.capability = 70;
-    assert_null(cuda_open(&error));
+    assert_null(cuda_open(NULL, &error));
     assert_contains(error.message, "older than Turing");
 }
 
@@ -264,6 +294,8 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(selftest_in_f16),
         cmocka_unit_test(a_pruned_model_trains_and_detects_as_on_the_cpu),
         cmocka_unit_test(a_student_learns_from_its_teacher_as_on_the_cpu),
+        cmocka_unit_test(two_cards_train_as_one),
+        cmocka_unit_test(two_processes_may_not_share_a_card),
         cmocka_unit_test(pictures_stay_right_as_the_ring_grows_and_wraps),
         cmocka_unit_test(the_fastest_methods_are_found_once),
         cmocka_unit_test(a_damaged_cache_costs_only_a_search),

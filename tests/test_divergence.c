@@ -47,7 +47,7 @@ static void open_stepper(Run *run, Stepper *stepper, const char *folder) {
     RunRequest request = toy_request(folder, outputs);
     request.recipe.optimizer = OPTIMIZER_ADAMW;
     toy_open(run, &request, -1);
-    assert_true(stepper_open(stepper, run->workshop.device, TYPE_F32, run->model, NULL, &run->recipe, 1, &error));
+    assert_true(stepper_open(stepper, &run->workshop, run->model, &run->recipe, 1, &error));
 }
 
 static void assert_origin(Run *run, Stepper *stepper, const char *expected) {

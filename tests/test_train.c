@@ -247,7 +247,7 @@ static void a_batch_that_does_not_fit_is_split_or_refused(void **state) {
     Totals totals[2];
     for (int whole = 0; whole < 2; whole++, free_bytes *= 4) {
         Stepper stepper;
-        assert_true(stepper_open(&stepper, device, TYPE_F32, run.model, NULL, &run.recipe, 8, &error));
+        assert_true(stepper_open(&stepper, &run.workshop, run.model, &run.recipe, 8, &error));
         assert_int_equal(stepper.parts, whole ? 1 : 2);
         StepSettings step = {.restart = true, .apply = true, .clip = 10};
         assert_true(stepper_run(&stepper, &(Batch){compositions, targets, 8}, step, &error));
@@ -258,11 +258,11 @@ static void a_batch_that_does_not_fit_is_split_or_refused(void **state) {
     assert_float_equal(totals[0].gradient_norm, totals[1].gradient_norm, 1e-3 * totals[1].gradient_norm);
     loader_free(loader);
 
-    int images;
+    int parts;
     run.recipe.size = 1024;
-    assert_false(stepper_plan(device, TYPE_F32, run.model, NULL, &run.recipe, &images, &error));
+    assert_false(stepper_plan(&run.workshop, run.model, &run.recipe, &parts, &error));
     run.recipe.size = (int)strtol(strstr(error.message, "--size") + strlen("--size"), NULL, 10);
-    assert_true(run.recipe.size > 64 && stepper_plan(device, TYPE_F32, run.model, NULL, &run.recipe, &images, &error));
+    assert_true(run.recipe.size > 64 && stepper_plan(&run.workshop, run.model, &run.recipe, &parts, &error));
     toy_close(&run);
 }
 

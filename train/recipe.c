@@ -24,6 +24,7 @@ typedef struct {
 
 static const char *const anchor_words[] = {"kmeans", "auto", "keep"};
 static const char *const head_words[] = {"fresh", "inherit"};
+static const char *const sync_words[] = {"auto", "on", "off"};
 static const char *const optimizer_words[] = {"sgd", "adamw"};
 static const char *const score_words[] = {"auto", "gamma", "magnitude", "taylor"};
 static const char *const curve_words[] = {"linear", "cosine"};
@@ -44,6 +45,7 @@ static const Key keys[] = {
     {"train", "validate_every", INTEGER(validate_every, 1, MOST_EPOCHS), .before = "1"},
     {"train", "heads", CHOICE(heads, head_words), .before = "fresh"},
     {"train", "anchors", CHOICE(anchors, anchor_words)},
+    {"train", "sync_bn", CHOICE(sync_bn, sync_words), .before = "auto"},
     {"train", "freeze", OTHER(KEY_FREEZE, freeze)},
     {"optimizer", "kind", CHOICE(optimizer, optimizer_words)},
     {"optimizer", "rate", NUMBER(rate, 1e-9, 10)},

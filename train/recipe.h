@@ -10,6 +10,9 @@ typedef enum { CURVE_LINEAR, CURVE_COSINE } Curve;
 // What becomes of the heads of starting weights that were made for other classes.
 typedef enum { HEADS_FRESH, HEADS_INHERIT } HeadPolicy;
 
+// Whether BN takes its statistics over the images of all the processes of a team.
+typedef enum { SYNC_BN_AUTO, SYNC_BN_ON, SYNC_BN_OFF } SyncPolicy;
+
 enum { SPARSITY_AUTO = -1, MOST_EPOCHS = 100000, MOST_BATCH = 4096, MOST_SIZE = 8192, FREEZE_SIZE = 1024 };
 
 typedef struct {
@@ -22,6 +25,7 @@ typedef struct {
     int validate_every; // epochs, counted back from the last
     HeadPolicy heads;
     AnchorPolicy anchors;
+    SyncPolicy sync_bn;
     char freeze[FREEZE_SIZE]; // layer names and FIRST..LAST ranges, set apart by commas
 
     Optimizer optimizer;

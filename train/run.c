@@ -265,10 +265,11 @@ static bool settle_goal(Run *run, const RunRequest *request, Error *error) {
 
 static bool check_recipe(Run *run, const RunRequest *request, Error *error) {
     const Recipe *recipe = &run->recipe;
-    const Model *teacher = request->prunes && recipe->slim_distills ? run->model : run->teacher;
-    int images;
+    Workshop workshop = run->workshop;
+    workshop.teacher = request->prunes && recipe->slim_distills ? run->model : run->teacher;
+    int parts;
     if (!model_check_size(run->model, recipe->size, error) || !freeze_layers(run->model, recipe->freeze, error) ||
-        !stepper_plan(run->workshop.device, run->workshop.precision, run->model, teacher, recipe, &images, error))
+        !stepper_plan(&workshop, run->model, recipe, &parts, error))
         return false;
     return (recipe->sparsity != SPARSITY_AUTO && !request->prunes) || settle_goal(run, request, error);
 }

@@ -7,63 +7,104 @@
 // Validation and the kernels' own scratch memory need the rest.
 static const double USABLE_SHARE = 0.85;
 
-static EngineOptions engine_options(Type precision, const Model *model, const Model *teacher, const Recipe *recipe,
-                                    int images, int size) {
+// Under this many images, a process's own BN statistics are too noisy to be worth the time that they save.
+enum { FEWEST_UNSYNCED_IMAGES = 8 };
+
+static Sharing sharing_of(Team *team, const Recipe *recipe, int images) {
+    if (!team)
+        return (Sharing){0};
+    bool few = images / team->size < FEWEST_UNSYNCED_IMAGES;
+    return (Sharing){team, images, recipe->sync_bn == SYNC_BN_ON || (recipe->sync_bn == SYNC_BN_AUTO && few)};
+}
+
+// For a part of `images`, which the team's processes share.
+static EngineOptions engine_options(const Workshop *workshop, const Model *model, const Recipe *recipe, int images,
+                                    int size) {
     return (EngineOptions){.purpose = PURPOSE_TRAIN,
-                           .batch = images,
+                           .batch = team_share(workshop->team, images).count,
                            .height = size,
                            .width = size,
-                           .precision = precision,
+                           .precision = workshop->precision,
                            .loss = recipe_loss(recipe, &model->graph.heads, size),
                            .optimizer = recipe->optimizer,
                            .most_targets = 1,
-                           .teacher = teacher,
-                           .distill = recipe->distill};
+                           .teacher = workshop->teacher,
+                           .distill = recipe->distill,
+                           .sharing = sharing_of(workshop->team, recipe, images)};
 }
 
-bool stepper_plan(Device *device, Type precision, const Model *model, const Model *teacher, const Recipe *recipe,
-                  int *images, Error *error) {
-    if (teacher && !teacher_check(teacher, model, error))
+// Always fails.
+static bool advise_size(const Workshop *workshop, const Model *model, const Recipe *recipe, int images, size_t needed,
+                        size_t room, Error *error) {
+    const char *name = workshop->device->name;
+    int stride = graph_largest_stride(&model->graph), own = team_share(workshop->team, images).count;
+    size_t bytes = needed;
+    for (int size = recipe->size - stride; size > 0; size -= stride) {
+        EngineOptions options = engine_options(workshop, model, recipe, images, size);
+        if (!engine_measure(workshop->device, model, &options, &bytes, error))
+            return false;
+        if (bytes <= room)
+            return FAIL(error,
+                        "training on %d image%s of size %d needs %zu MB, and %s has %zu MB for it; --size %d fits", own,
+                        own == 1 ? "" : "s", recipe->size, needed >> 20, name, room >> 20, size);
+    }
+    return FAIL(error, "this model needs at least %zu MB to train, and %s has %zu MB for it; choose a smaller one",
+                bytes >> 20, name, room >> 20);
+}
+
+bool stepper_plan(const Workshop *workshop, const Model *model, const Recipe *recipe, int *parts, Error *error) {
+    Device *device = workshop->device;
+    int processes = workshop->team ? workshop->team->size : 1, fewest = recipe->batch;
+    if (recipe->batch < processes)
+        return FAIL(error, "%d processes cannot share a batch of %d; --batch counts the images of them all", processes,
+                    recipe->batch);
+    if (workshop->teacher && !teacher_check(workshop->teacher, model, error))
         return false;
-    size_t room = (size_t)(USABLE_SHARE * (double)device->free_bytes(device)), bytes = 0;
-    for (*images = recipe->batch; *images > 0; (*images)--) {
-        if (recipe->batch % *images)
+    size_t room = (size_t)(USABLE_SHARE * (double)device->free_bytes(device)) / (1 + device->other_tenants), bytes = 0;
+    for (*parts = 1; recipe->batch / *parts >= processes; (*parts)++) {
+        if (recipe->batch % *parts)
             continue;
-        EngineOptions options = engine_options(precision, model, teacher, recipe, *images, recipe->size);
+        fewest = recipe->batch / *parts;
+        EngineOptions options = engine_options(workshop, model, recipe, fewest, recipe->size);
         if (!engine_measure(device, model, &options, &bytes, error))
             return false;
         if (bytes <= room)
             return true;
     }
-    size_t needed = bytes;
-    int stride = graph_largest_stride(&model->graph);
-    for (int size = recipe->size - stride; size > 0; size -= stride) {
-        EngineOptions options = engine_options(precision, model, teacher, recipe, 1, size);
-        if (!engine_measure(device, model, &options, &bytes, error))
-            return false;
-        if (bytes <= room)
-            return FAIL(error,
-                        "training on one image of size %d needs %zu MB, and %s has %zu MB for it; --size %d fits",
-                        recipe->size, needed >> 20, device->name, room >> 20, size);
-    }
-    return FAIL(error, "this model needs at least %zu MB to train, and %s has %zu MB for it; choose a smaller one",
-                bytes >> 20, device->name, room >> 20);
+    return advise_size(workshop, model, recipe, fewest, bytes, room, error);
 }
 
-bool stepper_open(Stepper *stepper, Device *device, Type precision, const Model *model, const Model *teacher,
-                  const Recipe *recipe, int most_targets, Error *error) {
+static int most_of_team(Team *team, int own) {
+    int most = own;
+    for (int rank = 0; team && rank < team->size; rank++) {
+        int value = own;
+        team->broadcast(team, rank, &value, sizeof value);
+        most = GREATER(most, value);
+    }
+    return most;
+}
+
+bool stepper_open(Stepper *stepper, const Workshop *workshop, const Model *model, const Recipe *recipe,
+                  int most_targets, Error *error) {
     *stepper = (Stepper){.size = recipe->size};
-    if (!stepper_plan(device, precision, model, teacher, recipe, &stepper->images, error))
+    if (!stepper_plan(workshop, model, recipe, &stepper->parts, error))
         return false;
-    stepper->parts = recipe->batch / stepper->images;
-    if (stepper->parts > 1)
+    int parts = stepper->parts = most_of_team(workshop->team, stepper->parts), images = recipe->batch / parts;
+    Share own = team_share(workshop->team, images);
+    stepper->images = own.count;
+    stepper->share = (Share){own.first * parts, own.count * parts};
+    if (parts > 1)
         log_note(
             "a batch of %d does not fit in memory, so it runs in %d parts of %d; batch norm sees one part at a time",
-            recipe->batch, stepper->parts, stepper->images);
-    EngineOptions options = engine_options(precision, model, teacher, recipe, stepper->images, recipe->size);
-    options.most_targets = GREATER(most_targets, 1);
+            recipe->batch, parts, images);
+    EngineOptions options = engine_options(workshop, model, recipe, images, recipe->size);
+    if (workshop->team)
+        log_note("each process takes %s%d of the %d images; batch norm sees %s",
+                 images % workshop->team->size ? "up to " : "", own.count, images,
+                 options.sharing.statistics ? "them all" : "only those");
+    options.most_targets = GREATER((int)DIVIDE_UP((int64_t)most_targets * stepper->share.count, recipe->batch), 1);
     stepper->targets = NEW(Target, options.most_targets);
-    stepper->engine = engine_create(device, model, &options, error);
+    stepper->engine = engine_create(workshop->device, model, &options, error);
     return stepper->engine != NULL;
 }
 

@@ -32,7 +32,7 @@ float *taylor_scores(Device *device, Type precision, const Model *model, const S
     Loader *loader = batches_open(samples, model, BATCH, seed, class_map);
     float *scores = NEW(float, model->graph.value_count);
     Scoring scoring = {.model = model, .gradients = NEW(float, model->graph.value_count), .scores = scores};
-    bool ok = stepper_open(&scoring.stepper, device, precision, model, NULL, &recipe,
+    bool ok = stepper_open(&scoring.stepper, &(Workshop){.device = device, .precision = precision}, model, &recipe,
                            loader_most_targets(loader, &DEFAULT_AUGMENTATION), error) &&
               batches_visit(loader, MEASURED_IMAGES / BATCH, "scoring channels", score_batch, &scoring, error);
     stepper_close(&scoring.stepper);

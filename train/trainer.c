@@ -9,10 +9,9 @@
 #include "data/draw.h"
 #include "train/checkpoint.h"
 #include "train/divergence.h"
-#include "train/freeze.h"
 #include "train/meter.h"
 #include "train/sparsity.h"
-#include "train/stepper.h"
+#include "train/worker.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -39,10 +38,7 @@ typedef struct {
     float lambda;     // of that epoch
     double next_save;
 
-    int *class_map;
-    Loader *loader;
-    Stepper stepper;
-    Evaluator *evaluator;
+    Worker worker;
     Schedule schedule;
     Sparsity sparsity;
     Meter meter;
@@ -50,13 +46,6 @@ typedef struct {
     int forgiven_skips;     // those that a good step has followed
     int failed_validations; // in a row: those that were not finite
 } Trainer;
-
-EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size) {
-    EvaluatorOptions options = evaluator_defaults(size, workshop->precision);
-    options.cache_bytes = workshop->cache_bytes / 4;
-    options.threads = workshop->threads;
-    return options;
-}
 
 static int best_epoch(const Trainer *trainer) {
     return history_best(&trainer->history, sparsity_first_sparse_epoch(trainer->recipe));
@@ -72,56 +61,40 @@ static bool open_tools(Trainer *trainer, Error *error) {
     const Workshop *workshop = trainer->workshop;
     const Recipe *recipe = trainer->recipe;
     Model *model = trainer->model;
-    trainer->class_map =
-        dataset_match_classes(workshop->training.dataset, model->class_names, model->graph.heads.class_count);
-    EvaluatorOptions evaluation = workshop_evaluation(workshop, recipe->size);
-    LossSettings loss = recipe_loss(recipe, &model->graph.heads, recipe->size);
-    evaluation.loss = &loss;
-    LoaderOptions loading = {.size = recipe->size,
-                             .batch = recipe->batch,
-                             .seed = (uint64_t)recipe->seed,
-                             .threads = workshop->threads,
-                             .cache_bytes = workshop->cache_bytes - evaluation.cache_bytes,
-                             .class_map = trainer->class_map,
-                             .stretch_width = model->stretch_width,
-                             .stretch_height = model->stretch_height};
-    trainer->loader = loader_create(&workshop->training, &loading);
-    trainer->schedule = schedule_start(recipe, loader_batch_count(trainer->loader));
+    if (!worker_open(&trainer->worker, workshop, model, recipe, error))
+        return false;
+    trainer->schedule = schedule_start(recipe, loader_batch_count(trainer->worker.loader));
     if (recipe->sparsity != 0 && trainer->history.count == 0)
         sparsity_forecast(model, trainer->schedule);
     schedule_advance(&trainer->schedule, trainer->history.count);
     trainer->meter.batches = trainer->schedule.batches;
     trainer->meter.first_epoch = trainer->history.count;
-    if (!freeze_layers(model, recipe->freeze, error) ||
-        !stepper_open(&trainer->stepper, workshop->device, workshop->precision, model, workshop->teacher, recipe,
-                      loader_most_targets(trainer->loader, &recipe->augmentation), error))
-        return false;
     if (recipe->sparsity != 0)
         trainer->sparsity = sparsity_create(model, &workshop->goal);
-    trainer->evaluator = evaluator_create(workshop->device, model, &workshop->validation, &evaluation, error);
-    return trainer->evaluator != NULL;
+    return true;
 }
 
 static bool draw_first_batches(Trainer *trainer, Error *error) {
     const Recipe *recipe = trainer->recipe;
-    int batches = LESSER(DIVIDE_UP(PICTURED_IMAGES, recipe->batch), trainer->schedule.batches), target_count = 0;
-    size_t batch_bytes = (size_t)recipe->batch * recipe->size * recipe->size * 3;
+    int own = trainer->worker.stepper.share.count;
+    int batches = LESSER(DIVIDE_UP(PICTURED_IMAGES, own), trainer->schedule.batches), target_count = 0;
+    size_t batch_bytes = (size_t)own * recipe->size * recipe->size * 3;
     uint8_t *pixels = NEW(uint8_t, batches * batch_bytes + IMAGE_SLACK);
     Target *targets = NULL;
     Augmentation augmentation = schedule_augmentation(recipe, 0);
     bool ok = true;
     for (int index = 0; ok && index < batches; index++) {
         Batch batch;
-        ok = loader_batch(trainer->loader, &augmentation, 0, index, &batch, error) &&
-             stepper_render(&trainer->stepper, &batch, pixels + index * batch_bytes, error);
+        ok = loader_batch(trainer->worker.loader, &augmentation, 0, index, &batch, error) &&
+             stepper_render(&trainer->worker.stepper, &batch, pixels + index * batch_bytes, error);
         for (int i = 0; ok && i < batch.target_count; i++) {
             Target target = batch.targets[i];
-            target.image += index * recipe->batch;
+            target.image += index * own;
             if (target.image < PICTURED_IMAGES)
                 APPEND(targets, target_count, target);
         }
     }
-    ok = ok && draw_batch(pixels, LESSER(batches * recipe->batch, PICTURED_IMAGES), recipe->size, targets, target_count,
+    ok = ok && draw_batch(pixels, LESSER(batches * own, PICTURED_IMAGES), recipe->size, targets, target_count,
                           trainer->model->class_names, trainer->picture_path, error);
     free(pixels);
     free(targets);
@@ -143,7 +116,7 @@ static bool save(Trainer *trainer, Error *error) {
         return false;
     Partway partway = {trainer->batches_done, &trainer->sparsity};
     bool ok = (!trainer->history.count || logs_sync(trainer->folder, error)) && file_sync(trainer->folder, error) &&
-              checkpoint_save(trainer->model, trainer->stepper.engine, trainer->recipe, trainer->signature,
+              checkpoint_save(trainer->model, trainer->worker.stepper.engine, trainer->recipe, trainer->signature,
                               &trainer->history, partway, trainer->last_path, error) &&
               file_sync(trainer->folder, error);
     trainer->next_save = started + trainer->workshop->save_spacing * (clock_seconds() - started);
@@ -155,8 +128,8 @@ static bool stop_diverged(Trainer *trainer, int skips, Error *error) {
     const Workshop *workshop = trainer->workshop;
     Origin origin;
     Error ignored; // a layer that cannot be found is left unnamed
-    (skips ? divergence_in_training : divergence_in_use)(&trainer->stepper, workshop->device, workshop->precision,
-                                                         trainer->model, &origin, &ignored);
+    (skips ? divergence_in_training : divergence_in_use)(&trainer->worker.stepper, workshop->device,
+                                                         workshop->precision, trainer->model, &origin, &ignored);
     char what[64] = "validation gives values that are not finite";
     if (skips)
         snprintf(what, sizeof what, "the last %d steps were not finite", skips);
@@ -175,8 +148,8 @@ static bool save_if_sound(Trainer *trainer, bool validated, bool *sound, Error *
         !trainer->failed_validations && (finished(trainer) || trainer->totals.skipped_steps == trainer->forgiven_skips);
     Origin origin = {0};
     if (*sound && !validated &&
-        !divergence_in_use(&trainer->stepper, trainer->workshop->device, trainer->workshop->precision, trainer->model,
-                           &origin, error))
+        !divergence_in_use(&trainer->worker.stepper, trainer->workshop->device, trainer->workshop->precision,
+                           trainer->model, &origin, error))
         return false;
     *sound &= !origin.text[0];
     return !*sound || save(trainer, error);
@@ -185,7 +158,7 @@ static bool save_if_sound(Trainer *trainer, bool validated, bool *sound, Error *
 // The only place where the steps wait for the device.
 static bool read_totals(Trainer *trainer, Error *error) {
     Totals *totals = &trainer->totals;
-    if (!engine_read_totals(trainer->stepper.engine, totals, error))
+    if (!worker_read_totals(&trainer->worker, totals, error))
         return false;
     if (totals->good_steps > 0)
         trainer->forgiven_skips = totals->skipped_steps;
@@ -196,14 +169,14 @@ static bool read_totals(Trainer *trainer, Error *error) {
 static bool restart_losses(Trainer *trainer, Error *error) {
     memset(trainer->totals.losses, 0, sizeof trainer->totals.losses);
     trainer->totals.batches = 0;
-    return engine_write_totals(trainer->stepper.engine, &trainer->totals, error);
+    return engine_write_totals(trainer->worker.stepper.engine, &trainer->totals, error);
 }
 
 // Always fails, so that the whole job ends.
 static bool stop(Trainer *trainer, Error *error) {
     int epoch = trainer->history.count, done = trainer->batches_done;
     bool sound;
-    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error) ||
+    if (!engine_save(trainer->worker.stepper.engine, STORE_AVERAGE, trainer->model->values, error) ||
         !save_if_sound(trainer, false, &sound, error))
         return false;
     if (!sound)
@@ -218,18 +191,17 @@ static bool stop(Trainer *trainer, Error *error) {
 
 static bool run_steps(Trainer *trainer, Epoch *record, Error *error) {
     int epoch = trainer->history.count, skipped = trainer->totals.skipped_steps;
-    Augmentation augmentation = schedule_augmentation(trainer->recipe, epoch);
     const double *losses = trainer->totals.losses;
+    if (!worker_align(&trainer->worker, error))
+        return false;
     for (int index = 0; index < trainer->schedule.batches; index++) {
         StepSettings step = schedule_next(&trainer->schedule);
         step.sparsity = trainer->lambda;
         record->measures[MEASURE_RATE] = step.rates[GROUP_WEIGHTS];
         if (index < trainer->batches_done)
             continue;
-        Batch batch;
-        if (!loader_batch(trainer->loader, &augmentation, epoch, index, &batch, error) ||
-            !stepper_run(&trainer->stepper, &batch, step, error) ||
-            !sparsity_after_batch(&trainer->sparsity, trainer->stepper.engine, error))
+        if (!worker_step(&trainer->worker, epoch, index, step, error) ||
+            !sparsity_after_batch(&trainer->sparsity, trainer->worker.stepper.engine, error))
             return false;
         trainer->batches_done = index + 1;
         if (step.apply && interrupt_pending())
@@ -251,13 +223,13 @@ static bool run_steps(Trainer *trainer, Epoch *record, Error *error) {
 }
 
 static bool validate(Trainer *trainer, Epoch *record, Error *error) {
-    if (!engine_save(trainer->stepper.engine, STORE_AVERAGE, trainer->model->values, error))
+    if (!engine_save(trainer->worker.stepper.engine, STORE_AVERAGE, trainer->model->values, error))
         return false;
     record->measures[MEASURE_SMALL_GAMMAS] = sparsity_share(trainer->model);
     Evaluation evaluation;
     if (!schedule_validates(trainer->recipe, trainer->history.count))
         return true;
-    if (!evaluator_run(trainer->evaluator, trainer->model->values, &evaluation, error))
+    if (!worker_validate(&trainer->worker, &evaluation, error))
         return false;
     free(evaluation.classes);
     if (!isfinite(evaluation.losses[0] + evaluation.losses[1] + evaluation.losses[2])) {
@@ -285,12 +257,12 @@ static bool keep_epoch(const Trainer *trainer, Error *error) {
 }
 
 static bool prepare_sparsity(Trainer *trainer, Error *error) {
-    return trainer->recipe->sparsity == 0 || sparsity_before_epoch(&trainer->sparsity, trainer->stepper.engine,
+    return trainer->recipe->sparsity == 0 || sparsity_before_epoch(&trainer->sparsity, trainer->worker.stepper.engine,
                                                                    trainer->schedule, &trainer->lambda, error);
 }
 
 static bool run_epoch(Trainer *trainer, Error *error) {
-    Engine *engine = trainer->stepper.engine;
+    Engine *engine = trainer->worker.stepper.engine;
     Meter *meter = &trainer->meter;
     float sparsity = trainer->recipe->sparsity;
     Epoch record;
@@ -305,8 +277,7 @@ static bool run_epoch(Trainer *trainer, Error *error) {
     trainer->batches_done = 0;
     bool best = best_epoch(trainer) == trainer->history.count - 1, sound;
     if (best) {
-        if (trainer->best)
-            model_free(trainer->best);
+        model_free(trainer->best);
         trainer->best = model_copy(trainer->model);
     }
     meter_end_epoch(meter, &trainer->history, best);
@@ -339,7 +310,8 @@ static bool resume(Trainer *trainer, Error *error) {
     }
     if (ok && !finished(trainer))
         ok = open_tools(trainer, error) && (!checkpoint.batches || prepare_sparsity(trainer, error)) &&
-             checkpoint_restore(&checkpoint, trainer->stepper.engine, trainer->recipe, &trainer->sparsity, error) &&
+             checkpoint_restore(&checkpoint, trainer->worker.stepper.engine, trainer->recipe, &trainer->sparsity,
+                                error) &&
              (file_exists(trainer->picture_path) || draw_first_batches(trainer, error));
     checkpoint_close(&checkpoint);
     return ok;
@@ -355,6 +327,7 @@ static bool run_epochs(Trainer *trainer, Error *error) {
     interrupt_allow();
     if (!ok || (interrupt_pending() && !stop(trainer, error)))
         return false;
+    worker_release_team(&trainer->worker);
     if (trainer->history.count < trainer->recipe->epochs)
         log_note("stopped early: no epoch has beaten epoch %d in the %d since", best_epoch(trainer) + 1,
                  trainer->history.count - 1 - best_epoch(trainer));
@@ -362,17 +335,10 @@ static bool run_epochs(Trainer *trainer, Error *error) {
 }
 
 static void close_trainer(Trainer *trainer) {
-    if (trainer->evaluator)
-        evaluator_free(trainer->evaluator);
-    stepper_close(&trainer->stepper);
-    if (trainer->loader)
-        loader_free(trainer->loader);
+    worker_close(&trainer->worker);
     sparsity_free(&trainer->sparsity);
-    if (trainer->best)
-        model_free(trainer->best);
-    if (trainer->model)
-        model_free(trainer->model);
-    free(trainer->class_map);
+    model_free(trainer->best);
+    model_free(trainer->model);
     free(trainer->best_path);
     free(trainer->last_path);
     free(trainer->picture_path);
@@ -401,8 +367,7 @@ bool train(const Workshop *workshop, const Model *start, const Recipe *recipe, c
 }
 
 void trained_free(Trained *trained) {
-    if (trained->best)
-        model_free(trained->best);
+    model_free(trained->best);
     free(trained->history.epochs);
     *trained = (Trained){0};
 }

@@ -1,9 +1,8 @@
 // Trains one model with one recipe, in one folder.
 #pragma once
-#include "infer/evaluate.h"
-#include "prune/goal.h"
 #include "train/logs.h"
 #include "train/recipe.h"
+#include "train/workshop.h"
 
 #define BEST_FILE "best.safetensors"
 #define LAST_FILE "last.safetensors"
@@ -12,22 +11,6 @@
 #define EPOCH_FILE_PATTERN "epoch-+([0-9]).safetensors"
 #define TRAINER_FILES(folder)                                                                                          \
     folder LAST_FILE, folder BEST_FILE, folder LOG_FILE, folder GAMMA_FILE, folder BATCHES_FILE
-
-// What the stages of a job share.
-typedef struct {
-    Device *device;
-    Type precision;
-    int threads;        // that decode images
-    size_t cache_bytes; // of decoded images
-    // Short epochs are not all saved: checkpoints lie this many times their own duration apart. 0 saves every epoch.
-    int save_spacing;
-    char *starting_path; // a file to remove once there is a checkpoint, or NULL
-    Subset training, validation;
-    const Model *teacher; // to distil from, or NULL; borrowed
-    Goal goal;            // that sparsity steers towards
-} Workshop;
-
-EvaluatorOptions workshop_evaluation(const Workshop *workshop, int size);
 
 typedef struct {
     Model *best; // the averaged weights of the best epoch

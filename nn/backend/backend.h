@@ -2,6 +2,7 @@
 #pragma once
 #include "base/composition.h"
 #include "base/error.h"
+#include "base/team.h"
 #include "nn/graph/kinds.h"
 #include "nn/graph/tensor.h"
 #include "nn/math/settings.h"
@@ -25,6 +26,14 @@ typedef enum {
     STORE_COUNT
 } Store;
 
+// A batch that the processes of a team train on together, each with some of its images. Losses and gradients are each
+// one's part of the whole batch's, so that they add up to what one process would get.
+typedef struct {
+    Team *team;      // NULL for a process alone
+    int batch;       // all their images
+    bool statistics; // BN takes those of all the images, and not of its own
+} Sharing;
+
 // What the calls of one program share. The pointers are device memory.
 typedef struct {
     float *stores[STORE_COUNT];
@@ -34,8 +43,20 @@ typedef struct {
     LossSettings loss;
     DistillSettings distill;
     DetectSettings detect;
+    Sharing sharing;
     bool long_running; // worth seconds of tuning
 } Context;
+
+// Of a tensor together with those of the other processes.
+static inline Shape whole_shape(const Context *context, Shape shape) {
+    shape.batch = context->sharing.team ? context->sharing.batch : shape.batch;
+    return shape;
+}
+
+// With shared statistics, every process has the whole gradient of BN's parameters. Only the leader's may be summed.
+static inline float pooled_gradient_share(const Context *context) {
+    return context->sharing.statistics && context->sharing.team->rank > 0 ? 0.0f : 1.0f;
+}
 
 // Each parameter starts at a multiple of this many values; the gaps hold zeros.
 enum { PARAMETER_ALIGNMENT = 16 };
@@ -72,6 +93,7 @@ struct Device {
     int channel_multiple;    // widths are padded to this
     int inference_batch;     // images at a time, where latency does not matter
     int weight_gradient_lag; // later calls beside which a weight gradient may still be reading its inputs
+    int other_tenants;       // processes that draw on the same memory
     bool conv_activates;     // whether OP_CONV takes an activation and a residual
     bool takes_integers;     // whether it runs the convolutions that have a model's `spreads` in int8
     int largest_weight;      // there: 127, or 63 where the sum of two products must fit in 16 bits
@@ -102,11 +124,14 @@ struct Device {
 
 // In nn/backend/cpu/. `instruction_set` is NULL for the best that this processor has. 0 threads means all cores.
 Device *cpu_open(int threads, const char *instruction_set, Error *error);
+// The cores' worth of time that this container may use, or INT_MAX. More threads would spend it waiting for each other.
+int cpu_quota(void);
 // The names of those that this processor can run, best first, ended by NULL.
 const char *const *cpu_instruction_sets(void);
 
-// The first NVIDIA card, through the plug-in built from nn/backend/cuda/.
-Device *gpu_open(Error *error);
+// An NVIDIA card, through the plug-in built from nn/backend/cuda/: the first, or one for each process of a team, all of
+// which then call this. `team` may be NULL.
+Device *gpu_open(Team *team, Error *error);
 bool gpu_is_present(void);
 
 // In nn/backend/reference/: plain loops in double precision, to test the others against. It supports every type.

@@ -89,6 +89,10 @@ typedef enum {
     // `level`, times batch * totals->loss_scale. The engine adds the last input, which is the teacher's own memory.
     OP_DISTILL,
 
+    // (; parameter) -> nothing. Starts to sum `size` gradients, from that parameter's on, over the processes of a team.
+    // OP_OPTIMIZE waits for them all.
+    OP_SUM_GRADIENTS,
+
     // (step: a StepSettings) -> nothing. Accumulates gradients and updates the stores: see nn/math/optimizer.h.
     OP_OPTIMIZE,
 

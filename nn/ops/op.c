@@ -34,6 +34,7 @@ static const Op *const ops[OP_KIND_COUNT] = {
     [OP_SAMPLE_GRADIENT] = NAMED("sample gradient"),
     [OP_LOSS] = NAMED("loss"),
     [OP_DISTILL] = NAMED("distill"),
+    [OP_SUM_GRADIENTS] = NAMED("sum gradients"),
     [OP_OPTIMIZE] = NAMED("optimize"),
     [OP_DETECT] = NAMED("detect"),
 };

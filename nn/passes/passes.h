@@ -52,6 +52,9 @@ void alias_slices(Graph *graph, const Device *device, bool views);
 // Gives parameters their offsets, group by group, and fills the context's bounds.
 void lay_out_parameters(Graph *graph, Context *context);
 
+// Has a team sum the gradients, a bucket at a time, each as soon as it is written. Parameters must be laid out.
+void sum_gradients_in_buckets(Graph *graph, const Context *context);
+
 // Gives tensors their addresses, and returns the arena's size. With `repeat_backward`, the backward nodes can run
 // again without the forward ones. A weight gradient's inputs live `lag` nodes longer.
 size_t plan_memory(Graph *graph, bool reuse, bool repeat_backward, int lag);

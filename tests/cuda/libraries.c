@@ -1,5 +1,6 @@
 // Stands in for cuDNN and cuBLAS, with the reference back end's convolution. The first offers two methods, of which
-// the second is faster. The second offers one, faster still, which writes wide gradients.
+// the second is faster. The second offers one, faster still, which writes wide gradients. NCCL's sums go through the
+// team.
 #include "nn/backend/cuda/libraries.h"
 
 #include "base/memory.h"
@@ -86,4 +87,46 @@ void libraries_close(Libraries *libraries) {
 
 char *libraries_version(void) {
     return text_copy("plain");
+}
+
+struct Nccl {
+    Team *team;
+};
+
+typedef struct {
+    Team *team;
+    void *values;
+    int count;
+    SumType type;
+} Sum;
+
+static void add_up(const void *argument) {
+    const Sum *sum = argument;
+    Type type = sum->type == SUM_FLOATS ? TYPE_F32 : TYPE_F64;
+    int *integers = sum->type == SUM_INTEGERS ? sum->values : NULL;
+    double *wide = NEW(double, sum->count);
+    for (int i = 0; i < sum->count; i++)
+        wide[i] = integers ? integers[i] : type_load(type, sum->values, i);
+    sum->team->sum(sum->team, wide, sum->count);
+    for (int i = 0; i < sum->count; i++)
+        if (integers)
+            integers[i] = (int)wide[i];
+        else
+            type_store(type, sum->values, i, wide[i]);
+    free(wide);
+}
+
+Nccl *nccl_open(Team *team, Error *error) {
+    (void)error;
+    return duplicate(&(Nccl){team}, 1, sizeof(Nccl));
+}
+
+bool nccl_sum(Nccl *nccl, cudaStream_t stream, void *values, size_t count, SumType type, Error *error) {
+    (void)error;
+    shim_enqueue(stream, add_up, &(Sum){nccl->team, values, (int)count, type}, sizeof(Sum), 1);
+    return true;
+}
+
+void nccl_close(Nccl *nccl) {
+    free(nccl);
 }

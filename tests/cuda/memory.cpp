@@ -32,8 +32,18 @@ const char *cudaGetErrorString(cudaError_t status) {
     return messages[status];
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int) {
-    *properties = {"Host shim", shim.memory, shim.capability / 10, shim.capability % 10, shim.processors};
+cudaError_t cudaGetDeviceCount(int *count) {
+    *count = shim.cards;
+    return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+    shim.chosen_card = device;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device) {
+    *properties = {"Host shim", shim.memory, shim.capability / 10, shim.capability % 10, shim.processors, device};
     return cudaSuccess;
 }
 

@@ -4,9 +4,10 @@
 
 typedef struct {
     // What the next cuda_open finds.
-    int capability, processors;
+    int cards, capability, processors;
     size_t memory;
 
+    int chosen_card;
     size_t allocated_bytes, uploaded_bytes;
     int searches; // for all the methods of a problem, in order to time them
 } Shim;

@@ -1,5 +1,5 @@
 # Builds the CUDA back end for the host, with tests/cuda/ in place of NVIDIA's headers and libraries.
-SHIM_C := $(filter-out $(CUDA_LIBRARY_USERS),$(wildcard nn/backend/cuda/*.c)) tests/cuda/libraries.c
+SHIM_C := $(filter-out $(CUDA_LIBRARY_USERS) %/no_nccl.c,$(wildcard nn/backend/cuda/*.c)) tests/cuda/libraries.c
 # The order matters: grid.cpp marks the start of the kernels' shared memory, and memory.cpp its end.
 SHIM_CXX := tests/cuda/grid.cpp $(CUDA_KERNELS) tests/cuda/memory.cpp tests/cuda/streams.cpp
 SHIM_OBJECTS := $(patsubst %,$(BUILD)/shim/%.o,$(SHIM_C) $(SHIM_CXX))

@@ -34,7 +34,7 @@ struct Kernels {
 };
 
 extern const Kernels kernels_avx512bf16, kernels_avx512, kernels_avx2, kernels_baseline;
-extern const Kernel cpu_loss, cpu_distill, cpu_detect;
+extern const Kernel cpu_loss, cpu_distill, cpu_sum_gradients, cpu_detect;
 
 typedef struct Cpu Cpu;
 

@@ -32,6 +32,9 @@ static float sum_trust(const View *teacher, const Workspace *work) {
     }
     for (int part = 0; part < work->threads; part++)
         total += sums[part];
+    Team *team = work->context->sharing.team;
+    if (team)
+        team->sum(team, &total, 1);
     return (float)total;
 }
 
@@ -46,10 +49,10 @@ static void add_row(const Call *call, const Heads *heads, const DistillWeights *
 
 static void run(const Call *call, const Workspace *work) {
     const Context *context = work->context;
-    Shape shape = call->outputs[0].shape;
+    Shape shape = call->outputs[0].shape, whole = whole_shape(context, shape);
     DistillWeights weights = distill_weights(&context->heads, &context->loss, &context->distill, call->attributes.level,
-                                             shape_rows(shape), sum_trust(&call->inputs[DISTILL_TEACHER], work),
-                                             (float)shape.batch * context->totals->loss_scale);
+                                             shape_rows(whole), sum_trust(&call->inputs[DISTILL_TEACHER], work),
+                                             (float)whole.batch * context->totals->loss_scale);
 #pragma omp parallel for
     for (size_t first = 0; first < shape_rows(shape); first += shape.width) {
         Range rows = {first, first + shape.width};

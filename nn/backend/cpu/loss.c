@@ -48,19 +48,33 @@ static bool match_candidate(const Level *level, const Target *target, int anchor
                       target->box, anchor, neighbour, match);
 }
 
-static Level level_of(const Call *call, const Context *context, int index, const Target *targets, int count) {
-    const View *head = &call->inputs[index];
-    Level level = {context, head, index, {0}, (float)head->shape.batch * context->totals->loss_scale};
+static int count_matches(const Level *level, const TargetList *list) {
+    const Target *targets = (const Target *)(list + 1);
     int matches = 0;
     Match match;
-    for (int target = 0; target < count; target++)
-        for (int anchor = 0; anchor < context->heads.anchor_count; anchor++)
+    for (int target = 0; target < list->count; target++)
+        for (int anchor = 0; anchor < level->context->heads.anchor_count; anchor++)
             for (int neighbour = 0; neighbour < NEIGHBOURS; neighbour++)
-                matches += match_candidate(&level, &targets[target], anchor, neighbour, &match);
-    for (int term = 0; term < LOSS_TERMS; term++)
-        level.weights[term] =
-            loss_weight(&context->heads, &context->loss, index, term, matches, shape_rows(head->shape));
-    return level;
+                matches += match_candidate(level, &targets[target], anchor, neighbour, &match);
+    return matches;
+}
+
+static void weigh_levels(const Call *call, const Context *context, Level *levels) {
+    double matches[MOST_LEVELS];
+#pragma omp parallel for
+    for (int index = 0; index < call->output_count; index++) {
+        levels[index] = (Level){.context = context, .head = &call->inputs[index], .level = index};
+        matches[index] = count_matches(&levels[index], call->inputs[call->output_count].data);
+    }
+    if (context->sharing.team)
+        context->sharing.team->sum(context->sharing.team, matches, call->output_count);
+    for (int index = 0; index < call->output_count; index++) {
+        Shape whole = whole_shape(context, call->inputs[index].shape);
+        levels[index].scale = (float)whole.batch * context->totals->loss_scale;
+        for (int term = 0; term < LOSS_TERMS; term++)
+            levels[index].weights[term] =
+                loss_weight(&context->heads, &context->loss, index, term, (int)matches[index], shape_rows(whole));
+    }
 }
 
 static void add_match(const Task *task, int channels, const Match *match, int anchor, int class_index) {
@@ -133,18 +147,12 @@ static void run_task(const Call *call, const Workspace *work, const Level *level
 
 static void run(const Call *call, const Workspace *work) {
     int level_count = call->output_count, batch = call->inputs[0].shape.batch;
-    const TargetList *list = call->inputs[level_count].data;
     double(*sums)[LOSS_TERMS] = (void *)work->scratch;
     Level levels[MOST_LEVELS] = {0};
-#pragma omp parallel
-    {
-#pragma omp for
-        for (int level = 0; level < level_count; level++)
-            levels[level] = level_of(call, work->context, level, (const Target *)(list + 1), list->count);
-#pragma omp for schedule(dynamic) nowait
-        for (int task = 0; task < level_count * batch; task++)
-            run_task(call, work, &levels[task / batch], task % batch, sums[task]);
-    }
+    weigh_levels(call, work->context, levels);
+#pragma omp parallel for schedule(dynamic)
+    for (int task = 0; task < level_count * batch; task++)
+        run_task(call, work, &levels[task / batch], task % batch, sums[task]);
     Totals *totals = work->context->totals;
     for (int task = 0; task < level_count * batch; task++)
         for (int term = 0; term < LOSS_TERMS; term++)

@@ -1,6 +1,7 @@
 // The memory and the cores that this process may use.
 #include "nn/backend/cpu/cpu.h"
 
+#include <limits.h>
 #include <omp.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -63,9 +64,13 @@ bool cpu_measure_peaks(Device *device, Peaks *peaks, Error *error) {
     return true;
 }
 
-// More threads than a container's quota would spend it waiting for each other.
-int cpu_core_count(void) {
+int cpu_quota(void) {
     const char *path = "/sys/fs/cgroup/cpu.max";
-    size_t quota = read_number(path, "%zu", 1), period = read_number(path, "%*s %zu", 1), cores = omp_get_num_procs();
-    return (int)(quota == SIZE_MAX || period == 0 ? cores : LESSER(cores, GREATER(quota / period, 1)));
+    size_t quota = read_number(path, "%zu", 1), period = read_number(path, "%*s %zu", 1);
+    return quota == SIZE_MAX || period == 0 ? INT_MAX : (int)LESSER(GREATER(quota / period, 1), INT_MAX);
+}
+
+int cpu_core_count(void) {
+    int quota = cpu_quota();
+    return LESSER(omp_get_num_procs(), quota);
 }

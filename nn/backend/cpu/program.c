@@ -147,10 +147,13 @@ static bool run_step(const Program *program, const Step *step, Error *error) {
 
 bool cpu_run(Program *program, double *seconds, Error *error) {
     unsigned long mode = prepare_threads(program);
+    Team *team = program->context.sharing.team;
     bool ok = true;
     for (int i = 0; ok && i < program->count; i++) {
         double start = seconds ? clock_seconds() : 0;
         ok = run_step(program, &program->steps[i], error);
+        if (team)
+            team->advance(team);
         if (seconds)
             seconds[i] += clock_seconds() - start;
     }

@@ -32,10 +32,11 @@ typedef struct {
     Libraries *libraries;
     Tuner *tuner;
     Pictures *pictures;
+    Exchange *exchange; // NULL without a team
 } Card;
 
 // The plug-in's one exported function.
-Device *cuda_open(Error *error) __attribute__((visibility("default")));
+Device *cuda_open(Team *team, Error *error) __attribute__((visibility("default")));
 
 size_t unused_bytes(void);
 
@@ -55,6 +56,11 @@ bool pictures_compose(Device *device, const Composition *compositions, View pixe
 void pictures_free(Pictures *pictures);
 size_t pictures_spare_bytes(const Pictures *pictures); // what they hold beyond one batch's needs; takes NULL
 void pictures_drop(Pictures *pictures);                // gives it up, at the cost of uploading them again
+
+// In exchange.c. Every process of the team opens one, on a card of its own. The last two take NULL.
+Exchange *exchange_open(Team *team, const struct cudaDeviceProp *card, Error *error);
+bool exchange_check(const Exchange *exchange, Error *error);
+void exchange_close(Exchange *exchange);
 
 // In program.c.
 Program *program_compile(Device *device, const Context *context, const Call *calls, int count, Error *error);

@@ -16,8 +16,9 @@ CUDA_INCLUDES := $(call cuda_found,include)
 JETSON := $(filter aarch64,$(shell uname -m))
 CUDA_GENERATIONS ?= $(filter $(call cuda_found,generation),75 80 $(if $(JETSON),87) 90 100 $(if $(JETSON),110) 120)
 
-CUDA_SOURCES := $(wildcard nn/backend/cuda/*.c) base/error.c base/files.c base/memory.c base/text.c nn/graph/tensor.c
-CUDA_LIBRARY_USERS := $(addprefix nn/backend/cuda/,cublas.c cudnn.c handles.c)
+CUDA_SOURCES := $(filter-out $(if $(call cuda_found,nccl),%/no_nccl.c,%/nccl.c),$(wildcard nn/backend/cuda/*.c)) \
+	base/error.c base/files.c base/memory.c base/text.c nn/graph/tensor.c
+CUDA_LIBRARY_USERS := $(addprefix nn/backend/cuda/,cublas.c cudnn.c handles.c nccl.c)
 CUDA_KERNELS := $(wildcard nn/backend/cuda/kernels/*.cu)
 CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(BUILD)/plugin/%.o) $(CUDA_KERNELS:%.cu=$(BUILD)/plugin/%.o)
 PLUGIN_FLAGS := -fPIC -fvisibility=hidden

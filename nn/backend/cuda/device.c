@@ -61,6 +61,7 @@ static bool download(Device *device, void *target, const void *source, size_t si
 static void close_card(Device *device) {
     Card *card = (Card *)device;
     cudaDeviceSynchronize();
+    exchange_close(card->exchange);
     pictures_free(card->pictures);
     tuner_free(card->tuner);
     libraries_close(card->libraries);
@@ -72,20 +73,26 @@ static void close_card(Device *device) {
     free(card);
 }
 
-static bool identify(Card *card, Error *error) {
-    struct cudaDeviceProp properties;
-    if (!CUDA(cudaGetDeviceProperties(&properties, 0), error))
+// A scheduler may show each process only its own card.
+static bool choose_card(const Team *team, struct cudaDeviceProp *properties, Error *error) {
+    int count = 1;
+    if (team && !CUDA(cudaGetDeviceCount(&count), error))
         return false;
-    snprintf(card->device.name, sizeof card->device.name, "%.100s", properties.name);
-    card->processors = properties.multiProcessorCount;
-    card->generation = properties.major;
-    card->memory = properties.totalGlobalMem;
+    int index = team ? team->local_rank % count : 0;
+    return (!team || CUDA(cudaSetDevice(index), error)) && CUDA(cudaGetDeviceProperties(properties, index), error);
+}
+
+static bool identify(Card *card, const struct cudaDeviceProp *properties, Error *error) {
+    snprintf(card->device.name, sizeof card->device.name, "%.100s", properties->name);
+    card->processors = properties->multiProcessorCount;
+    card->generation = properties->major;
+    card->memory = properties->totalGlobalMem;
     card->workspace_bytes = LESSER(card->memory / 64, (size_t)MOST_WORKSPACE);
     // Validation must fit in what training leaves: an image for each gigabyte or so.
     card->device.inference_batch = (int)LESSER(card->memory / (1 << 30) + 1, (size_t)MOST_INFERENCE_BATCH);
     card->device.precision = card->generation >= AMPERE ? TYPE_BF16 : TYPE_F16;
-    return 10 * properties.major + properties.minor >= TURING ||
-           FAIL(error, "%s is older than Turing (GTX 16 and RTX 20), the first generation supported", properties.name);
+    return 10 * properties->major + properties->minor >= TURING ||
+           FAIL(error, "%s is older than Turing (GTX 16 and RTX 20), the first generation supported", properties->name);
 }
 
 // The main lane goes first when both have work, since everything waits for it.
@@ -98,7 +105,7 @@ static bool open_lanes(Card *card, Error *error) {
            CUDA(cudaMalloc(&card->side.workspace, card->workspace_bytes), error);
 }
 
-Device *cuda_open(Error *error) {
+Device *cuda_open(Team *team, Error *error) {
     Card *card = NEW(Card, 1);
     card->device = (Device){.channel_multiple = PACK,
                             .weight_gradient_lag = 8,
@@ -116,12 +123,14 @@ Device *cuda_open(Error *error) {
                             .run = program_run,
                             .free_program = program_free,
                             .close = close_card};
-    if (identify(card, error) && open_lanes(card, error))
+    struct cudaDeviceProp properties;
+    if (choose_card(team, &properties, error) && identify(card, &properties, error) && open_lanes(card, error) &&
+        (!team || (card->exchange = exchange_open(team, &properties, error))))
         card->libraries = libraries_open(error);
     if (!card->libraries) {
         close_card(&card->device);
         return NULL;
     }
-    card->tuner = tuner_create(card);
+    card->tuner = tuner_create(card, !team || team->rank == 0);
     return &card->device;
 }

@@ -16,8 +16,11 @@ typedef struct {
     size_t scratch; // any contents
 } Needs;
 
+typedef struct Exchange Exchange;
+
 typedef struct {
     cudaStream_t stream;
+    Exchange *exchange; // NULL without a team
     int processors;
     const Context *context;
     void *zeroed, *scratch;
@@ -34,7 +37,7 @@ typedef struct {
 extern const Kernel kernel_pixels, kernel_normalize, kernel_normalize_gradient, kernel_add, kernel_maxpool,
     kernel_maxpool_gradient, kernel_upsample, kernel_upsample_gradient, kernel_loss, kernel_optimize, kernel_detect;
 extern const Kernel kernel_reduce, kernel_broadcast, kernel_sample, kernel_sample_gradient;
-extern const Kernel kernel_distill;
+extern const Kernel kernel_distill, kernel_sum_gradients;
 extern const Kernel kernel_depthwise, kernel_depthwise_gradient;
 
 // The parts of OP_CONV and OP_CONV_WEIGHT_GRADIENT that concern the bias.
@@ -43,6 +46,12 @@ extern const Kernel kernel_bias, kernel_bias_gradient;
 // Between float32 and half precision. `count` is a multiple of PACK.
 void launch_narrow(const Launch *launch, const float *source, void *target, size_t count);
 void launch_widen(const Launch *launch, const void *source, float *target, size_t count);
+
+// Sums over the context's team, in place, which kernels after these calls can read. All run on one stream of their
+// own, so the first also waits for those of the second. A failure is left for exchange_check.
+typedef enum { SUM_FLOATS, SUM_DOUBLES, SUM_INTEGERS } SumType;
+void launch_sum(const Launch *launch, void *values, size_t count, SumType type);
+void launch_finish_sums(const Launch *launch); // those of kernel_sum_gradients
 
 // The compositions and their tiles' pixels are in device memory.
 void launch_compose(const Launch *launch, const Composition *compositions, View pixels);

@@ -1,4 +1,4 @@
-// The ways in which NVIDIA's libraries can compute a convolution or one of its gradients.
+// What the back end asks of NVIDIA's libraries: ways to compute a convolution or its gradients, and sums across cards.
 #pragma once
 #include "nn/backend/cuda/card.h"
 
@@ -35,3 +35,9 @@ FindMethods find_cudnn_methods, find_cublas_methods; // the second serves only p
 Libraries *libraries_open(Error *error);
 void libraries_close(Libraries *libraries);
 char *libraries_version(void); // the caller frees it
+
+// Every process of the team opens one. Its sums are in place, and all of them go on one stream.
+typedef struct Nccl Nccl;
+Nccl *nccl_open(Team *team, Error *error);
+bool nccl_sum(Nccl *nccl, cudaStream_t stream, void *values, size_t count, SumType type, Error *error);
+void nccl_close(Nccl *nccl);

@@ -24,6 +24,7 @@ static const Kernel *const kernels[OP_KIND_COUNT] = {
     [OP_SAMPLE_GRADIENT] = &kernel_sample_gradient,
     [OP_LOSS] = &kernel_loss,
     [OP_DISTILL] = &kernel_distill,
+    [OP_SUM_GRADIENTS] = &kernel_sum_gradients,
     [OP_OPTIMIZE] = &kernel_optimize,
     [OP_DETECT] = &kernel_detect,
 };
@@ -48,25 +49,30 @@ struct Program {
     cudaGraphExec_t graph;
 };
 
-static bool is_aside(const Call *call) {
+static bool is_weight_gradient(const Call *call) {
     return call->kind == OP_CONV_WEIGHT_GRADIENT;
+}
+
+// A sum of gradients must start after those on both lanes.
+static bool is_aside(const Call *call) {
+    return is_weight_gradient(call) || call->kind == OP_SUM_GRADIENTS;
 }
 
 static bool uses_library(const Call *call) {
     return call->kind == OP_CONV || call->kind == OP_CONV_INPUT_GRADIENT ||
-           (is_aside(call) && call->gradients[CONV_WEIGHT]);
+           (is_weight_gradient(call) && call->gradients[CONV_WEIGHT]);
 }
 
 static const Kernel *kernel_of(const Call *call) {
     if (call->kind == OP_CONV)
         return call->parameters[CONV_BIAS] ? &kernel_bias : NULL;
-    if (is_aside(call))
+    if (is_weight_gradient(call))
         return call->gradients[CONV_BIAS] ? &kernel_bias_gradient : NULL;
     return kernels[call->kind];
 }
 
 static View conv_x(const Call *call) {
-    return call->kind == OP_CONV ? call->inputs[0] : is_aside(call) ? call->inputs[1] : call->outputs[0];
+    return call->kind == OP_CONV ? call->inputs[0] : is_weight_gradient(call) ? call->inputs[1] : call->outputs[0];
 }
 
 static View conv_y(const Call *call) {
@@ -80,7 +86,7 @@ static size_t weight_count(const Call *call) {
 
 static Operands operands_of(const Program *program, const Call *call, bool wide_gradient) {
     void *weight = call->parameters[CONV_WEIGHT];
-    if (is_aside(call))
+    if (is_weight_gradient(call))
         weight = wide_gradient ? (void *)call->gradients[CONV_WEIGHT] : program->side_scratch;
     else if (program->weights)
         weight = program->weights + (call->parameters[CONV_WEIGHT] - program->context.stores[STORE_VALUES]) *
@@ -90,6 +96,7 @@ static Operands operands_of(const Program *program, const Call *call, bool wide_
 
 static Launch launch_on(const Program *program, const Lane *lane) {
     return (Launch){.stream = lane->stream,
+                    .exchange = program->card->exchange,
                     .processors = program->card->processors,
                     .context = &program->context,
                     .scratch = program->scratch,
@@ -105,12 +112,12 @@ static bool enqueue_task(const Program *program, const Task *task, const Lane *l
         bool wide = task->method->wide_gradient || program->precision == TYPE_F32;
         if (!task->method->run(task->method, program->card, lane, operands_of(program, call, wide), error))
             return false;
-        if (is_aside(call) && !wide)
+        if (is_weight_gradient(call) && !wide)
             launch_widen(&launch, program->side_scratch, call->gradients[CONV_WEIGHT], weight_count(call));
     }
     if (task->kernel)
         task->kernel->launch(&launch, call);
-    return CUDA(cudaGetLastError(), error);
+    return exchange_check(launch.exchange, error) && CUDA(cudaGetLastError(), error);
 }
 
 static bool clear(const Program *program, Error *error) {
@@ -146,7 +153,7 @@ static bool overlap(View a, View b) {
 
 // The arena is reused, so a call may be about to overwrite what a weight gradient still reads.
 static bool must_await(const Call *call, const Call *aside) {
-    for (int i = 0; i < call->output_count; i++)
+    for (int i = 0; is_weight_gradient(aside) && i < call->output_count; i++)
         if (overlap(call->outputs[i], aside->inputs[0]) || overlap(call->outputs[i], aside->inputs[1]))
             return true;
     return call->kind == OP_OPTIMIZE;
@@ -173,7 +180,7 @@ static bool allocate_buffers(Program *program, Error *error) {
         scratch = GREATER(scratch, needs.scratch);
         if (uses_library(&task->call))
             program->precision = conv_x(&task->call).type;
-        if (is_aside(&task->call))
+        if (is_weight_gradient(&task->call))
             side_scratch = GREATER(side_scratch, weight_count(&task->call) * type_size(program->precision));
     }
     scratch = ROUND_UP(scratch, ALIGNMENT);

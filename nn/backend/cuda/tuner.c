@@ -25,7 +25,7 @@ struct Tuner {
     char *path; // NULL without a cache folder
     Choice *choices;
     int choice_count;
-    bool changed;
+    bool saves, changed;
 };
 
 // Ranks mean something only to one card and one version of the libraries.
@@ -55,9 +55,9 @@ static void read_choice(Tuner *tuner, char *line) {
     APPEND(tuner->choices, tuner->choice_count, choice);
 }
 
-Tuner *tuner_create(Card *card) {
+Tuner *tuner_create(Card *card, bool saves) {
     Tuner *tuner = NEW(Tuner, 1);
-    *tuner = (Tuner){.card = card, .path = cache_path(card)};
+    *tuner = (Tuner){.card = card, .path = cache_path(card), .saves = saves};
     Error ignored;
     char *text = tuner->path ? file_read_text(tuner->path, MOST_CACHE_BYTES, &ignored) : NULL;
     for (char *rest = text, *line; text && (line = text_next_line(&rest));)
@@ -67,7 +67,7 @@ Tuner *tuner_create(Card *card) {
 }
 
 void tuner_save(Tuner *tuner) {
-    if (!tuner->changed || !tuner->path)
+    if (!tuner->saves || !tuner->changed || !tuner->path)
         return;
     char *text = NULL, *folder = path_folder(tuner->path);
     size_t size;

@@ -2,7 +2,7 @@
 #pragma once
 #include "nn/backend/cuda/libraries.h"
 
-Tuner *tuner_create(Card *card);
+Tuner *tuner_create(Card *card, bool saves); // all the processes of a team read the cache, and one saves it
 void tuner_free(Tuner *tuner);
 
 // The tuner owns the result. Trials overwrite the problem's result, which must have room for a wide gradient.

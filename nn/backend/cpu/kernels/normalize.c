@@ -2,6 +2,7 @@
 // Nothing is kept between the two but x, from which the gradient recomputes the activation's slope.
 #include "nn/backend/cpu/kernels/curve.h"
 #include "nn/backend/cpu/kernels/direct.h"
+#include "nn/math/moments.h"
 
 // A block of rows is swept one or two vectors of channels at a time, so coefficients and sums stay in registers.
 enum { GROUP = 4, MOST_VECTORS = 2, ANY_OTHERS = -1 };
@@ -269,12 +270,25 @@ static void guess_centres(const Job *job) {
     }
 }
 
-static void take_statistics(const Call *call, const Job *job, int parts) {
+// Returns the rows that the sums are then over.
+static double pool_sums(const Job *job, const Context *context) {
+    if (!context->sharing.statistics)
+        return (double)shape_rows(job->x.shape);
+    context->sharing.team->sum(context->sharing.team, job->sums, 2 * (int)job->width);
+    return (double)shape_rows(whole_shape(context, job->x.shape));
+}
+
+static void take_statistics(const Call *call, const Job *job, const Workspace *work) {
     guess_centres(job);
-    sweep(MOMENTS, job, parts);
+    sweep(MOMENTS, job, work->threads);
+    for (int channel = 0; work->context->sharing.statistics && channel < job->x.shape.channels; channel++) {
+        moments_to_zero(job->coefficients[CENTRE][channel], (double)shape_rows(job->x.shape), &job->sums[channel],
+                        &job->sums[job->width + channel]);
+        job->coefficients[CENTRE][channel] = 0;
+    }
     float *means = (float *)view_row(&call->outputs[1], 0), *inverses = (float *)view_row(&call->outputs[1], 1);
     float *running_means = call->parameters[NORM_MEAN], *running_variances = call->parameters[NORM_VARIANCE];
-    double rows = (double)shape_rows(job->x.shape), momentum = call->attributes.momentum;
+    double rows = pool_sums(job, work->context), momentum = call->attributes.momentum;
     for (int channel = 0; channel < job->x.shape.channels; channel++) {
         double drift = job->sums[channel] / rows, mean = job->coefficients[CENTRE][channel] + drift;
         double variance = job->sums[job->width + channel] / rows - drift * drift;
@@ -318,15 +332,15 @@ static void normalize(const Call *call, const Workspace *work) {
     bool statistics = call->kind == OP_BATCHNORM && call->attributes.batch_statistics;
     Job job = job_of(call, work, 1);
     if (statistics)
-        take_statistics(call, &job, work->threads);
+        take_statistics(call, &job, work);
     set_coefficients(call, &job, statistics ? &call->outputs[1] : NULL);
     sweep(APPLY, &job, work->threads);
 }
 
 // The correction and the parameters' gradients come from the same two sums.
-static void use_gradient_sums(const Call *call, const Job *job) {
+static void use_gradient_sums(const Call *call, const Job *job, const Context *context) {
     const float *inverses = (const float *)view_row(&call->inputs[1], 1);
-    double share = 1 / (double)shape_rows(job->x.shape);
+    double share = 1 / pool_sums(job, context), own = pooled_gradient_share(context);
     for (int channel = 0; channel < job->x.shape.channels; channel++) {
         double folded = folds_centre(job->x.type) ? job->coefficients[CENTRE][channel] : 0,
                by_beta = job->sums[channel];
@@ -335,9 +349,9 @@ static void use_gradient_sums(const Call *call, const Job *job) {
         job->coefficients[TILT][channel] = (float)(scale * by_gamma * inverses[channel]);
         job->coefficients[OFFSET][channel] = (float)(scale * by_beta - folded * job->coefficients[TILT][channel]);
         if (call->gradients[NORM_GAMMA])
-            call->gradients[NORM_GAMMA][channel] = (float)by_gamma;
+            call->gradients[NORM_GAMMA][channel] = (float)(own * by_gamma);
         if (call->gradients[NORM_BETA])
-            call->gradients[NORM_BETA][channel] = (float)by_beta;
+            call->gradients[NORM_BETA][channel] = (float)(own * by_beta);
     }
 }
 
@@ -348,7 +362,7 @@ static void normalize_gradient(const Call *call, const Workspace *work) {
     sweep(GRADIENT, &job, work->threads);
     if (!statistics)
         return;
-    use_gradient_sums(call, &job);
+    use_gradient_sums(call, &job, work->context);
     job.others[0] = job.output;
     job.other_count = 1;
     sweep(CORRECTION, &job, work->threads);

@@ -59,6 +59,8 @@ static void run(const Call *call, const Workspace *work) {
     const StepSettings *step = call->inputs[0].data;
     const size_t *ends = context->group_ends;
     double *sums = (double *)work->scratch, sum = 0;
+    if (context->sharing.team)
+        context->sharing.team->finish_sums(context->sharing.team);
 #pragma omp parallel for
     for (int part = 0; part < work->threads; part++)
         sums[part] = accumulate(context, step->restart, aligned_part(0, ends[TRAINED_GROUPS - 1], part, work->threads));

@@ -24,6 +24,7 @@ const Kernels KERNEL(kernels) = {
             [OP_SAMPLE_GRADIENT] = &KERNEL(sample_gradient),
             [OP_LOSS] = &cpu_loss,
             [OP_DISTILL] = &cpu_distill,
+            [OP_SUM_GRADIENTS] = &cpu_sum_gradients,
             [OP_OPTIMIZE] = &KERNEL(optimize),
             [OP_DETECT] = &cpu_detect,
         },

@@ -9,6 +9,8 @@ struct Lesson {
     int level;
     Shape shape;
     size_t rows;
+    int whole_batch;
+    size_t whole_rows;
     Rows<float> logits, taught;
     double *trust;
     const Totals *totals;
@@ -31,8 +33,8 @@ static __global__ void add_lesson(const __grid_constant__ Lesson lesson, Rows<T>
     float value = (float)*given.at(row, channel);
     if (anchor < lesson.heads.anchor_count) {
         DistillWeights weights =
-            distill_weights(&lesson.heads, &lesson.loss, &lesson.distill, lesson.level, lesson.rows,
-                            (float)*lesson.trust, (float)lesson.shape.batch * lesson.totals->loss_scale);
+            distill_weights(&lesson.heads, &lesson.loss, &lesson.distill, lesson.level, lesson.whole_rows,
+                            (float)*lesson.trust, (float)lesson.whole_batch * lesson.totals->loss_scale);
         value += distill_gradient(&lesson.heads, &weights, lesson.level, anchor, channel - first,
                                   lesson.logits.at(row, first), lesson.taught.at(row, first));
     }
@@ -41,18 +43,22 @@ static __global__ void add_lesson(const __grid_constant__ Lesson lesson, Rows<T>
 
 static void launch_distill(const Launch *launch, const Call *call) {
     const Context *context = launch->context;
-    Shape shape = call->outputs[0].shape;
+    Shape shape = call->outputs[0].shape, whole = whole_shape(context, shape);
     Lesson lesson = {context->heads,
                      context->loss,
                      context->distill,
                      call->attributes.level,
                      shape,
                      shape_rows(shape),
+                     whole.batch,
+                     shape_rows(whole),
                      rows_of<float>(call->inputs[DISTILL_HEAD]),
                      rows_of<float>(call->inputs[DISTILL_TEACHER]),
                      (double *)launch->zeroed,
                      context->totals};
     start(launch, sum_trust, blocks_for(lesson.rows * lesson.heads.anchor_count), THREADS, lesson);
+    if (context->sharing.team)
+        launch_sum(launch, lesson.trust, 1, SUM_DOUBLES);
     with_type(call->outputs[0].type, [&](auto value) {
         using T = decltype(value);
         start(launch, add_lesson<T>, blocks_for(shape_count(shape)), THREADS, lesson,

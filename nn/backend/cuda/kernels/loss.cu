@@ -86,12 +86,13 @@ template <typename T> struct Gradients { Rows<T> levels[MOST_LEVELS]; };
 // The gradients start as zeros.
 template <typename T>
 static __global__ void score(const __grid_constant__ Levels levels, const __grid_constant__ LossSettings settings,
-                             Chains chains, const __grid_constant__ Gradients<T> gradients, Totals *totals) {
-    float losses[LOSS_TERMS] = {}, scale = (float)levels.batch * totals->loss_scale;
+                             Chains chains, const __grid_constant__ Gradients<T> gradients, int whole_batch,
+                             Totals *totals) {
+    float losses[LOSS_TERMS] = {}, scale = (float)whole_batch * totals->loss_scale;
     int slots = levels.slots();
     for (int index = (int)item_index(); index < levels.batch * slots; index += (int)gridDim.x * THREADS) {
         Slot slot = slot_at(levels, index / slots, index % slots);
-        size_t cells = (size_t)levels.batch * levels.heights[slot.level] * levels.widths[slot.level];
+        size_t cells = (size_t)whole_batch * levels.heights[slot.level] * levels.widths[slot.level];
         auto weight = [&](int term) {
             return loss_weight(&levels.heads, &settings, slot.level, term, chains.matches[slot.level], cells);
         };
@@ -130,6 +131,8 @@ static void launch_loss(const Launch *launch, const Call *call) {
                               launch->stream);
     }
     start(launch, assign, dim3(2 * launch->processors), THREADS, levels, context->loss, chains, context->totals);
+    if (context->sharing.team)
+        launch_sum(launch, chains.matches, count, SUM_INTEGERS);
     with_type(call->outputs[0].type, [&](auto value) {
         using T = decltype(value);
         Gradients<T> gradients = {};
@@ -137,7 +140,7 @@ static void launch_loss(const Launch *launch, const Call *call) {
             gradients.levels[level] = rows_of<T>(call->outputs[level]);
         dim3 blocks = blocks_for((size_t)levels.batch * levels.slots());
         start(launch, score<T>, dim3(LESSER(blocks.x, 16U * launch->processors)), THREADS, levels, context->loss,
-              chains, gradients, context->totals);
+              chains, gradients, whole_shape(context, call->inputs[0].shape).batch, context->totals);
     });
 }
 

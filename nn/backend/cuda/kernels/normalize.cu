@@ -1,5 +1,6 @@
 // BN or bias, activation and residual: one pass for the batch's statistics, and one for the rest.
 #include "nn/backend/cuda/kernels/normalize.cuh"
+#include "nn/math/moments.h"
 
 enum { RESIDENT = 4 };
 
@@ -20,17 +21,23 @@ static __global__ void __launch_bounds__(THREADS, RESIDENT) sum_moments(Sweep sw
     sweep.reduce(sum, squares, totals);
 }
 
+template <typename T> static __global__ void move_to_zero(Rows<T> x, int rows, int channels, double *totals) {
+    int channel = (int)item_index();
+    if (channel < channels)
+        moments_to_zero((float)*x.at(0, channel), rows, &totals[channel], &totals[channels + channel]);
+}
+
 // The first band of blocks also records the statistics.
 static DEVICE Affine batch_affine(const Sweep &sweep, const Norm &norm, int channel, float origin, const double *totals,
                                   float *saved) {
-    double share = 1.0f / (float)sweep.rows, offset = totals[channel] * share;
+    double share = 1 / norm.rows, offset = totals[channel] * share;
     float mean = origin + (float)offset, variance = (float)(totals[sweep.channels + channel] * share - offset * offset);
     variance = variance < 0 ? 0 : variance;
     float inverse = 1 / sqrtf(variance + norm.attributes.epsilon);
     if (blockIdx.y == 0) {
         saved[channel] = mean;
         saved[sweep.channels + channel] = inverse;
-        float unbiased = variance * (float)sweep.rows / (float)GREATER(sweep.rows - 1, 1);
+        float unbiased = variance * (float)(norm.rows / GREATER(norm.rows - 1, 1));
         float momentum = norm.attributes.momentum;
         if (isfinite(mean) && isfinite(unbiased)) {
             norm.mean[channel] = (1 - momentum) * norm.mean[channel] + momentum * mean;
@@ -46,8 +53,8 @@ static __global__ void __launch_bounds__(THREADS, RESIDENT)
     __shared__ float scales[BLOCK_CHANNELS], shifts[BLOCK_CHANNELS];
     if ((int)threadIdx.x < sweep.block_channels()) {
         int own = sweep.first_channel() + (int)threadIdx.x;
-        Affine affine =
-            saved ? batch_affine(sweep, norm, own, (float)*x.at(0, own), totals, saved) : norm.running_affine(own);
+        Affine affine = saved ? batch_affine(sweep, norm, own, norm.pooled ? 0 : (float)*x.at(0, own), totals, saved)
+                              : norm.running_affine(own);
         scales[threadIdx.x] = affine.scale;
         shifts[threadIdx.x] = affine.shift;
     }
@@ -77,11 +84,17 @@ static void launch_normalize(const Launch *launch, const Call *call) {
     View x = call->inputs[0], residual = call->input_count > 1 ? call->inputs[1] : View{};
     float *saved = call->attributes.batch_statistics ? (float *)call->outputs[1].data : NULL;
     double *totals = (double *)launch->zeroed;
+    Norm norm = norm_of(launch->context, call);
     with_variant(x.type, call->attributes.activation == ACTIVATION_SILU && !residual.data, [&](auto value, auto plain) {
         using T = decltype(value);
         if (saved)
             start_sweep(launch, sum_moments<T>, x.shape, RESIDENT, 4, rows_of<T>(x), totals);
-        start_sweep(launch, normalize<T, decltype(plain)::value>, x.shape, RESIDENT, 1, norm_of(call), rows_of<T>(x),
+        if (norm.pooled) {
+            start(launch, move_to_zero<T>, blocks_for(x.shape.channels), THREADS, rows_of<T>(x),
+                  (int)shape_rows(x.shape), x.shape.channels, totals);
+            launch_sum(launch, totals, 2 * (size_t)x.shape.channels, SUM_DOUBLES);
+        }
+        start_sweep(launch, normalize<T, decltype(plain)::value>, x.shape, RESIDENT, 1, norm, rows_of<T>(x),
                     rows_of<T>(residual), rows_of<T>(call->outputs[0]), totals, saved);
     });
 }

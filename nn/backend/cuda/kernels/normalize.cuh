@@ -14,6 +14,8 @@ struct Norm {
     const float *gamma, *beta; // an activation has no gamma, and its bias, if any, is the beta
     float *mean, *variance;
     Attributes attributes;
+    bool pooled; // the sums are the whole team's
+    double rows; // that they are over
 
     DEVICE Affine affine(int channel, float centre, float inverse) const {
         float scale = gamma[channel] * inverse;
@@ -27,11 +29,14 @@ struct Norm {
     }
 };
 
-static inline Norm norm_of(const Call *call) {
+static inline Norm norm_of(const Context *context, const Call *call) {
     float *const *own = call->parameters;
     if (call->kind == OP_ACTIVATION || call->kind == OP_ACTIVATION_GRADIENT)
-        return {NULL, own[0], NULL, NULL, call->attributes};
-    return {own[NORM_GAMMA], own[NORM_BETA], own[NORM_MEAN], own[NORM_VARIANCE], call->attributes};
+        return {NULL, own[0], NULL, NULL, call->attributes, false, 1};
+    bool pooled = call->attributes.batch_statistics && context->sharing.statistics;
+    Shape x = call->inputs[0].shape;
+    double rows = (double)shape_rows(pooled ? whole_shape(context, x) : x);
+    return {own[NORM_GAMMA], own[NORM_BETA], own[NORM_MEAN], own[NORM_VARIANCE], call->attributes, pooled, rows};
 }
 
 // The plain variant of a kernel is compiled for SiLU and a single input; the other decides as it runs.

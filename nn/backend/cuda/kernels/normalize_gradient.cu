@@ -72,22 +72,22 @@ static __global__ void __launch_bounds__(THREADS, RESIDENT)
 template <typename T, bool PLAIN>
 static __global__ void __launch_bounds__(THREADS, RESIDENT)
     spread_gradients(Sweep sweep, Sources<T, PLAIN> sources, const double *totals, Rows<T> dx, float *by_gamma,
-                     float *by_beta) {
+                     float *by_beta, float own_share) {
     __shared__ float scales[BLOCK_CHANNELS], shifts[BLOCK_CHANNELS], slopes[BLOCK_CHANNELS], levels[BLOCK_CHANNELS];
     if ((int)threadIdx.x < sweep.block_channels()) {
         int own = sweep.first_channel() + (int)threadIdx.x;
         Affine affine = sources.affine(sweep, own);
         float sum = sources.saved ? (float)totals[own] : 0;
         float moment = sources.saved ? (float)totals[sweep.channels + own] * affine.inverse : 0;
-        float share = affine.scale / (float)sweep.rows, slope = -share * moment * affine.inverse;
+        float share = affine.scale / (float)sources.norm.rows, slope = -share * moment * affine.inverse;
         scales[threadIdx.x] = affine.scale;
         shifts[threadIdx.x] = affine.shift;
         slopes[threadIdx.x] = slope;
         levels[threadIdx.x] = -share * sum - slope * affine.mean;
         if (blockIdx.y == 0 && by_gamma)
-            by_gamma[own] = moment;
+            by_gamma[own] = own_share * moment;
         if (blockIdx.y == 0 && by_beta)
-            by_beta[own] = sum;
+            by_beta[own] = own_share * sum;
     }
     __syncthreads();
     Values scale = sweep.share(scales), shift = sweep.share(shifts), slope = sweep.share(slopes),
@@ -112,14 +112,16 @@ static void launch_gradient(const Launch *launch, const Call *call) {
         using T = decltype(value);
         constexpr bool PLAIN = decltype(plain)::value;
         Sources<T, PLAIN> sources = {
-            norm_of(call), batch ? (float *)call->inputs[1].data : NULL, rows_of<T>(x), {}, count};
+            norm_of(launch->context, call), batch ? (float *)call->inputs[1].data : NULL, rows_of<T>(x), {}, count};
         for (int i = 0; i < count; i++)
             sources.dy[i] = rows_of<T>(call->inputs[first + i]);
         if (batch)
             start_sweep(launch, sum_gradients<T, PLAIN>, x.shape, RESIDENT, 2, sources, totals);
+        if (sources.norm.pooled)
+            launch_sum(launch, totals, 2 * (size_t)x.shape.channels, SUM_DOUBLES);
         start_sweep(launch, spread_gradients<T, PLAIN>, x.shape, RESIDENT, 1, sources, totals,
                     rows_of<T>(call->outputs[0]), batch ? call->gradients[NORM_GAMMA] : NULL,
-                    batch ? call->gradients[NORM_BETA] : NULL);
+                    batch ? call->gradients[NORM_BETA] : NULL, pooled_gradient_share(launch->context));
     });
 }
 

@@ -68,6 +68,8 @@ static void launch_optimize(const Launch *launch, const Call *call) {
     const Context &context = *launch->context;
     const StepSettings *step = (const StepSettings *)call->inputs[0].data;
     Verdict *verdict = (Verdict *)launch->zeroed;
+    if (context.sharing.team)
+        launch_finish_sums(launch);
     start(launch, accumulate, dim3(8 * launch->processors), THREADS, context, step, verdict);
     start(launch, judge, dim3(1), 1, context.totals, step, verdict);
     with_type(launch->precision, [&](auto value) {
