@@ -5,15 +5,14 @@ Runs that are already in the output folder are resumed, not repeated. The exit s
 """
 
 import argparse
-import json
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
-ROOT = Path(__file__).resolve().parent.parent
+from harness import espalier_parser, print_heading, print_row, result, run
+
 TOLERANCE = 0.01
 COMMANDS = ["train", "quick", "slim"]
 
@@ -29,30 +28,22 @@ class Data:
     reference: Scores  # YOLOv5 v7.0 with its default recipe: the mean of three seeds
 
 
-def espalier(options: argparse.Namespace, *words: object) -> str:
-    threads = ["--threads", options.threads] if options.threads else []
-    command = [str(word) for word in [options.espalier, *words, *threads]]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode:
-        sys.exit(f"{' '.join(command)}\n{result.stderr}")
-    return result.stdout
-
-
-def run(options: argparse.Namespace, command: str, data: Data, seed: int) -> dict[str, Scores]:
+def run_command(options: argparse.Namespace, command: str, data: Data, seed: int) -> dict[str, Scores]:
     """The scores of each model that the command leaves."""
     folder = options.out / f"{command}-{data.name}-{seed}"
     extra: list[object] = ["--epochs", data.epochs] if command == "train" else []
-    extra += ["--recipe", ROOT / "cfg/quick.cfg"] if command == "quick" else []
+    extra += ["--recipe", "quick"] if command == "quick" else []
     extra += ["--resume"] if (folder / "recipe.cfg").exists() else []
     verb = "slim" if command == "slim" else "train"
-    start = [ROOT / "cfg/yolov5n.cfg", data.path, "--weights", options.weights]
-    table = espalier(options, verb, *start, "--size", 320, "--seed", seed, "--out", folder, *extra)
+    start = ["yolov5n", data.path, "--weights", options.weights]
+    threads: list[object] = ["--threads", options.threads] if options.threads else []
+    table = run(options.espalier, verb, *start, "--size", 320, "--seed", seed, "--out", folder, *extra, *threads)
     print(f"{folder}\n{table}", file=sys.stderr)
     scores = {}
     for name in ["best"] if verb == "train" else ["dense", "pruned"]:
         model = folder / f"{name}.safetensors"
-        result = json.loads(espalier(options, "eval", model, data.path, "--split", data.split, "--json"))
-        scores[name] = (result["map50"], result["map50_95"])
+        found = result(options.espalier, "eval", model, data.path, "--split", data.split, *threads)
+        scores[name] = (found["map50"], found["map50_95"])
     return scores
 
 
@@ -60,7 +51,7 @@ def average(runs: list[Scores]) -> Scores:
     return mean(scores[0] for scores in runs), mean(scores[1] for scores in runs)
 
 
-def print_row(
+def print_scores(
     data: Data, name: str, runs: list[Scores], baseline: Scores | None = None, tolerance: float = TOLERANCE
 ) -> bool:
     """Says whether the mean is close enough to the baseline."""
@@ -68,17 +59,12 @@ def print_row(
     cells = [f"{scores[0]:.3f} / {scores[1]:.3f}" for scores in [*runs, means]]
     gaps = [ours - theirs for ours, theirs in zip(means, baseline, strict=True)] if baseline else []
     cells.append(" / ".join(f"{gap:+.3f}" for gap in gaps))
-    print(f"| {data.name}, {data.split} | {name} | {' | '.join(cells)} |")
+    print_row(f"{data.name}, {data.split}", name, *cells)
     return all(gap >= -tolerance for gap in gaps)
 
 
-def print_heading(seeds: list[int], baseline: str) -> None:
-    print(f"\n| Data | Model | {' | '.join(f'Seed {seed}' for seed in seeds)} | Mean | Against {baseline} |")
-    print("|---" * (len(seeds) + 4) + "|")
-
-
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = espalier_parser(__doc__)
     parser.add_argument("--bccd", type=Path, required=True, help="the BCCD data set")
     parser.add_argument("--cherry", type=Path, required=True, help="the cherry tiles")
     parser.add_argument("--weights", type=Path, required=True, help="yolov5n.pt of release v7.0")
@@ -87,7 +73,6 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--threads", type=int, help="for each run (default: all cores)")
-    parser.add_argument("--espalier", type=Path, default=ROOT / "build/espalier")
     return parser.parse_args()
 
 
@@ -99,25 +84,26 @@ def main() -> int:
     ]
     jobs = [(command, data, seed) for command in options.commands for data in sets for seed in options.seeds]
     with ThreadPoolExecutor(options.jobs) as pool:
-        results = dict(zip(jobs, pool.map(lambda job: run(options, *job), jobs), strict=True))
+        results = dict(zip(jobs, pool.map(lambda job: run_command(options, *job), jobs), strict=True))
 
     def runs(command: str, data: Data, name: str) -> list[Scores]:
         return [results[command, data, seed][name] for seed in options.seeds]
 
+    headings = ["Data", "Model", *(f"Seed {seed}" for seed in options.seeds), "Mean"]
     ok = True
     if "train" in options.commands:
-        print_heading(options.seeds, "YOLOv5")
+        print_heading(*headings, "Against YOLOv5")
         for data in sets:
-            ok &= print_row(data, f"{data.epochs} epochs", runs("train", data, "best"), data.reference)
+            ok &= print_scores(data, f"{data.epochs} epochs", runs("train", data, "best"), data.reference)
     if "quick" in options.commands:
-        print_heading(options.seeds, "YOLOv5")
+        print_heading(*headings, "Against YOLOv5")
         for data in sets:
-            ok &= print_row(data, "quick", runs("quick", data, "best"), data.reference, tolerance=0)
+            ok &= print_scores(data, "quick", runs("quick", data, "best"), data.reference, tolerance=0)
     if "slim" in options.commands:
-        print_heading(options.seeds, "dense")
+        print_heading(*headings, "Against dense")
         for data in sets:
-            print_row(data, "dense", runs("slim", data, "dense"))
-            ok &= print_row(data, "pruned", runs("slim", data, "pruned"), average(runs("slim", data, "dense")))
+            print_scores(data, "dense", runs("slim", data, "dense"))
+            ok &= print_scores(data, "pruned", runs("slim", data, "pruned"), average(runs("slim", data, "dense")))
     return 0 if ok else 1
 
 

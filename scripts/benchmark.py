@@ -9,7 +9,6 @@ latest of each, so it can be put together from several runs. The exit status is 
 import argparse
 import json
 import os
-import shutil
 import statistics
 import sys
 import tempfile
@@ -17,7 +16,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmark_rows import GROUPS, OURS, ROOT, Row, Rows, RunError
+from benchmark_rows import GROUPS, OURS, Row, Rows, RunError
+from harness import ROOT, espalier_parser, existing, positive, print_heading, print_row, program
 
 RESULTS = "results.jsonl"
 DEBIAN_DARKNET = Path("/usr/lib/darknet/libdarknet.so")
@@ -62,39 +62,21 @@ def comparison(ours: list[Any], theirs: list[Any]) -> list[str]:
 
 
 def print_table(args: argparse.Namespace) -> None:
-    print("| Work | Espalier | Peer | Its time | Ratio (range) | Peak MB, ours / its |\n|---|---|---|---|---|---|")
+    print_heading("Work", "Espalier", "Peer", "Its time", "Ratio (range)", "Peak MB, ours / its")
     for runners in read_results(args):
         ours = runners.pop(OURS, [])
         for index, theirs in enumerate(runners.values() if ours else []):
-            cells = ["" if index else ours[0]["row"].replace("|", "\\|"), *comparison(ours, theirs)]
-            print(f"| {' | '.join(cells)} |")
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
-def existing(text: str) -> Path:
-    if not Path(text).exists():
-        raise argparse.ArgumentTypeError(f"{text} does not exist")
-    return Path(text).absolute()
-
-
-def program(text: str) -> Path:
-    return existing(shutil.which(text) or text)
+            print_row("" if index else ours[0]["row"].replace("|", "\\|"), *comparison(ours, theirs))
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = espalier_parser(__doc__)
     add = parser.add_argument
     add("work", type=Path, help="a folder for the results and the peers' ONNX files")
     add(
         "--only", nargs="*", choices=GROUPS, help="default: all whose inputs are given; with none, only print the table"
     )
     add("--side", choices=("both", "ours", "peers"), default="both", help="run one side, and keep the other's results")
-    add("--espalier", type=program, default=str(ROOT / "build/espalier"), help="default: build/espalier")
     add("--python", type=program, default=sys.executable, help="one with scripts/requirements.txt (default: this one)")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
     add("--rounds", type=positive, default=3, help="default: 3; whole runs and the packages' rows take one")

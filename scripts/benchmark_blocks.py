@@ -7,23 +7,23 @@ and the fastest time of each counts, since other work on the machine can only ad
 """
 
 import argparse
-import json
 import os
 import re
-import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-os.environ.update(YOLO_OFFLINE="true", HF_HUB_OFFLINE="1", YOLOv5_AUTOINSTALL="false")
+from harness import espalier_parser, positive, print_heading, print_row, result
+from offline import go_offline
+
+go_offline()
 
 import torch  # noqa: E402
 import yolov5  # noqa: E402
-from benchmark import positive  # noqa: E402
 from torch import Tensor, nn  # noqa: E402
-from torch_blocks import ROOT, Deformable, splice  # noqa: E402
+from torch_blocks import Deformable, splice  # noqa: E402
 from yolov5.models.yolo import DetectionModel  # noqa: E402
 
 PLAIN, VARIANTS, MODES = "yolov5s", ("orchard", "zanthoxylum"), ("train", "infer")
@@ -35,13 +35,10 @@ def batch_for(args: argparse.Namespace, mode: str) -> int:
 
 
 def bench(args: argparse.Namespace, cfg: str, mode: str, *options: str) -> Any:
-    command = [args.espalier, "bench", ROOT / "cfg" / f"{cfg}.cfg", "--mode", mode, "--size", args.size, "--json"]
+    command = [args.espalier, "bench", cfg, "--mode", mode, "--size", args.size]
     command += ["--batch", batch_for(args, mode), "--steps", 3 if mode == "train" else 20, "--classes", 2]
     command += ["--device", "cpu", "--threads", args.threads, *options]
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"espalier bench failed:\n{done.stderr}")
-    return json.loads(done.stdout)
+    return result(*command)
 
 
 def our_network(args: argparse.Namespace, cfg: str, mode: str) -> float:
@@ -96,27 +93,23 @@ def measure(args: argparse.Namespace) -> dict[tuple[str, str, str], float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--espalier", type=Path, default=ROOT / "build" / "espalier", help="default: build/espalier")
+    parser = espalier_parser(__doc__)
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all cores")
     parser.add_argument("--rounds", type=positive, default=5, help="default: 5")
     parser.add_argument("--size", type=positive, default=640, help="default: 640")
     parser.add_argument("--batch", type=positive, default=4, help="in training (default: 4); inference takes 1")
     args = parser.parse_args()
-    if not args.espalier.is_file():
-        sys.exit(f"{args.espalier} does not exist; run make, or give --espalier")
-    args.espalier = args.espalier.resolve()
     torch.set_num_threads(args.threads)
     times = measure(args)
-    print("| Time over YOLOv5s's | Mode | Espalier | PyTorch |\n|---|---|---|---|")
+    print_heading("Time over YOLOv5s's", "Mode", "Espalier", "PyTorch")
     for cfg in VARIANTS:
         for mode in MODES:
             ours, theirs = (times[runner, cfg, mode] / times[runner, PLAIN, mode] for runner in ("ours", "theirs"))
-            print(f"| {cfg}.cfg | {mode} | {ours:.3f} | {theirs:.3f} |")
-    print("\n| DCNv2 layers | torchvision, ms | Espalier in float32 | At its default precision |\n|---|---|---|---|")
+            print_row(f"{cfg}.cfg", mode, f"{ours:.3f}", f"{theirs:.3f}")
+    print_heading("DCNv2 layers", "torchvision, ms", "Espalier in float32", "At its default precision")
     for mode in MODES:
         theirs, *both = (times[runner, "layers", mode] for runner in ("theirs", "float32", "ours"))
-        print(f"| {mode} | {theirs:.1f} | " + " | ".join(f"{ms:.1f} ({theirs / ms:.1f}x)" for ms in both) + " |")
+        print_row(mode, f"{theirs:.1f}", *(f"{ms:.1f} ({theirs / ms:.1f}x)" for ms in both))
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from harness import ROOT
 from yolo_copy import write_yolo_copy
 
-ROOT = Path(__file__).resolve().parent.parent
 OURS = "Espalier"
 TRAINING_CLASSES, COCO_CLASSES, ACCURACY_SIZE = 2, 80, 320
 AVX2 = {

@@ -6,8 +6,6 @@ to a few files, so they are read from memory and take little room. Training is t
 200th step. The sets of 12,000 and 120,000 images get a tiny model, so that the bookkeeping is what is measured.
 """
 
-import argparse
-import json
 import os
 import pty
 import random
@@ -20,9 +18,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness import espalier_parser, print_heading, print_row, result
 from PIL import Image, ImageChops, ImageDraw
 
-ROOT = Path(__file__).resolve().parent.parent
 CLASSES = {"apple": (210, 40, 30), "lemon": (235, 215, 40), "plum": (90, 40, 170)}
 COMMANDS = ("check", "anchors", "eval", "detect", "gradcam", "prune", "train")
 STEPS = 200
@@ -71,7 +69,6 @@ class Cost:
     seconds: float
     processor_seconds: float
     megabytes: float
-    output: str
 
 
 def paint(inputs: Inputs, chance: random.Random) -> tuple[Image.Image, list[Box]]:
@@ -147,8 +144,7 @@ class Bench:
         command = [str(self.espalier), *map(str, arguments)]
         terminal, line = pty.openpty()
         shown, stopped, started = b"", False, time.monotonic()
-        with (self.work / "stdout").open("w") as stdout:
-            child = subprocess.Popen(command, stdout=stdout, stderr=line)
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=line)
         os.close(line)
         try:
             while not stopped and (more := os.read(terminal, 65536)):
@@ -163,8 +159,7 @@ class Bench:
         os.close(terminal)
         if not stopped and (child.returncode or stop_early):
             sys.exit(f"{' '.join(command)} failed:\n{shown.decode(errors='replace')}")
-        output = (self.work / "stdout").read_text() if "--json" in command else ""
-        return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
     def data(self, name: str, inputs: Inputs) -> Path:
         folder = self.work / "data" / name
@@ -184,7 +179,7 @@ class Bench:
 
     def training(self, data: Path, model: str, size: int) -> list[object]:
         shutil.rmtree(self.out, ignore_errors=True)
-        return ["train", ROOT / "cfg/yolov5n.cfg", data, "--out", self.out, "--width", MODELS[model][0], "--size", size]
+        return ["train", "yolov5n", data, "--out", self.out, "--width", MODELS[model][0], "--size", size]
 
     def time_command(self, name: str, command: str) -> Cost:
         inputs = CASES[name]
@@ -206,39 +201,37 @@ class Bench:
         }
         return self.run(command, *arguments[command])
 
-    def measure_cache(self) -> list[str]:
+    def measure_cache(self) -> None:
         """Training on images that would fill 900 MB, with next to no cache and with one of 128 MB."""
-        data, rows = self.data("yolo-12000", CASES["yolo-12000"]), []
+        data = self.data("yolo-12000", CASES["yolo-12000"])
+        print_heading("`--cache`, MB", "Peak MB in training")
         for bound in (1, 128):
             cost = self.run(*self.training(data, "tiny", 192), "--batch", 8, "--cache", bound, stop_early=True)
-            rows.append(f"| {bound} | {cost.megabytes:.0f} |")
-        return ["| `--cache`, MB | Peak MB in training |", "|---|---|", *rows]
+            print_row(bound, f"{cost.megabytes:.0f}")
 
-    def time_widths(self) -> list[str]:
+    def time_widths(self) -> None:
         """The same model, dense and at half its FLOPs, as `bench` runs it."""
-        dense, rows = self.model("small"), []
+        dense = self.model("small")
         models = {"dense": dense}
         shutil.rmtree(self.out, ignore_errors=True)
         for title, multiple in (("pruned, widths in multiples of 8", 8), ("pruned, any widths", 1)):
             models[title] = self.out / f"{multiple}.safetensors"
             self.run("prune", dense, "--flops", 0.5, "--multiple", multiple, "--out", models[title])
+        print_heading("YOLOv5n at 640x640", "GFLOPs", "ms", "Images a second")
         for title, model in models.items():
-            gflops = json.loads(self.run("info", model, "--size", 640, "--json").output)["gflops"]
-            timing = self.run("bench", model, "--size", 640, "--steps", 100, "--json")
-            milliseconds = json.loads(timing.output)["median_ms"]
-            rows.append(f"| {title} | {gflops:.2f} | {milliseconds:.2f} | {1000 / milliseconds:.0f} |")
-        return ["| YOLOv5n at 640x640 | GFLOPs | ms | Images a second |", "|---|---|---|---|", *rows]
+            gflops = result(self.espalier, "info", model, "--size", 640)["gflops"]
+            milliseconds = result(self.espalier, "bench", model, "--size", 640, "--steps", 100)["median_ms"]
+            print_row(title, f"{gflops:.2f}", f"{milliseconds:.2f}", f"{1000 / milliseconds:.0f}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = espalier_parser(__doc__)
     parser.add_argument("work", type=Path, help="a folder for the inputs, on a file system that has hard links")
-    parser.add_argument("--espalier", type=Path, default=ROOT / "build" / "espalier", help="default: build/espalier")
     parser.add_argument("--cases", nargs="+", choices=[*CASES, "cache", "widths"], default=[*CASES, "cache", "widths"])
     parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     parser.add_argument("--cpu-time", action="store_true", help="give the cores' summed time, for a busy machine")
     args = parser.parse_args()
-    bench = Bench(args.espalier.resolve(), args.work.resolve())
+    bench = Bench(args.espalier, args.work.resolve())
     bench.work.mkdir(parents=True, exist_ok=True)
     rows = []
     for name in (name for name in args.cases if name in CASES):
@@ -248,14 +241,15 @@ def main() -> None:
             seconds = cost.processor_seconds if args.cpu_time else cost.seconds
             cells[command] = f"{seconds:.2f} s, {cost.megabytes:.0f} MB"
             print(f"{name}, {command}: {cells[command]}", file=sys.stderr)
-        rows.append(f"| {CASES[name].title} | {' | '.join(cells.values())} |")
+        rows.append([CASES[name].title, *cells.values()])
     if rows:
-        print(f"| Synthetic input | {' | '.join(f'`{command}`' for command in args.commands)} |")
-        print("|---" * (1 + len(args.commands)) + "|", *rows, "", sep="\n")
+        print_heading("Synthetic input", *(f"`{command}`" for command in args.commands))
+    for row in rows:
+        print_row(*row)
     if "cache" in args.cases:
-        print(*bench.measure_cache(), "", sep="\n")
+        bench.measure_cache()
     if "widths" in args.cases:
-        print(*bench.time_widths(), sep="\n")
+        bench.time_widths()
 
 
 if __name__ == "__main__":

@@ -7,14 +7,14 @@ rounds. Memory is followed at a size of 64.
 """
 
 import argparse
-import json
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from harness import ROOT, espalier_parser, print_heading, print_row, result, run
+
 SHAPES = {"1280x720": (1280, 720), "720x720 (bench's shape)": (720, 720)}
 READ_AHEAD = 32  # frames that are decoded before the first line, and so are not timed
 LONG_FRAMES = 10_000
@@ -28,8 +28,8 @@ def make_clip(photo: Path, path: Path, sides: tuple[int, int], frames: int, repe
     ffmpeg = ["ffmpeg", "-nostdin", "-loglevel", "error", "-y"]
     rate = "4M" if height >= 720 else "200k"
     encode = ["-vf", f"{filters},noise=c0s=6:c0f=t", "-frames:v", str(frames), "-preset", "veryfast", "-b:v", rate]
-    subprocess.run([*ffmpeg, "-framerate", "30", "-i", photo, *encode, once], check=True)
-    subprocess.run([*ffmpeg, "-stream_loop", str(repeats - 1), "-i", once, "-c", "copy", path], check=True)
+    run(*ffmpeg, "-framerate", 30, "-i", photo, *encode, once)
+    run(*ffmpeg, "-stream_loop", repeats - 1, "-i", once, "-c", "copy", path)
     return path
 
 
@@ -51,7 +51,7 @@ def detect(command: list[str], marks: tuple[int, ...] = ()) -> float:
             arrivals.append(time.monotonic())
             if frame in marks:
                 ours, theirs = resident_mb(process.pid), sum(map(resident_mb, children(process.pid)))
-                print(f"| {frame:,} | {ours:.1f} | {theirs:.1f} |")
+                print_row(f"{frame:,}", f"{ours:.1f}", f"{theirs:.1f}")
         if process.wait():
             raise SystemExit(process.stderr.read())
     timed = arrivals[READ_AHEAD - 1 :]
@@ -66,32 +66,30 @@ def compare_rates(arguments: argparse.Namespace, folder: Path) -> None:
         commands[name] = [program, "detect", model, str(clip), "--size", "640"]
     if arguments.annotated:
         commands["1280x720 with --out"] = [*commands["1280x720"], "--out", str(folder / "out")]
-    bench = [program, "bench", model, "--size", "640", "--steps", "50", "--json"]
+    bench = [program, "bench", model, "--size", "640", "--steps", "50"]
     rates: dict[str, list[float]] = {name: [] for name in ("bench, 640x640", *commands)}
     for _ in range(arguments.rounds):
-        result = subprocess.run(bench, check=True, capture_output=True).stdout
-        rates["bench, 640x640"].append(json.loads(result)["images_per_second"])
+        rates["bench, 640x640"].append(result(*bench)["images_per_second"])
         for name, command in commands.items():
             rates[name].append(detect(command))
     base = statistics.median(rates["bench, 640x640"])
-    print("| Input | Frames a second | Of bench |\n|---|---|---|")
+    print_heading("Input", "Frames a second", "Of bench")
     for name, values in rates.items():
-        print(f"| {name} | {statistics.median(values):.1f} | {statistics.median(values) / base:.0%} |")
+        print_row(name, f"{statistics.median(values):.1f}", f"{statistics.median(values) / base:.0%}")
 
 
 def follow_memory(arguments: argparse.Namespace, folder: Path) -> None:
     # A little longer than the last mark needs, so that ffmpeg, which runs ahead, is still there.
     clip = make_clip(arguments.photo, folder / "long.mp4", (320, 180), 100, LONG_FRAMES // 100 + 10)
-    print("\n| Frame | Espalier, MB | ffmpeg, MB |\n|---|---|---|")
+    print_heading("Frame", "Espalier, MB", "ffmpeg, MB")
     model = arguments.small_model or arguments.model
     detect([str(arguments.espalier), "detect", str(model), str(clip), "--size", "64"], MARKS)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = espalier_parser(__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--small-model", type=Path, help="a quicker model for the 10,000 frames")
-    parser.add_argument("--espalier", type=Path, default=ROOT / "build/espalier")
     parser.add_argument("--photo", type=Path, default=ROOT / "docs/route.jpg")
     parser.add_argument("--seconds", type=int, default=4, help="of each timed clip")
     parser.add_argument("--rounds", type=int, default=3)

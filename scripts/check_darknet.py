@@ -5,11 +5,8 @@ It checks the small networks of tests/darknet with random weights, and any .weig
 cfg beside it. It needs OpenCV 4, since 5 reads no darknet files. The exit status is 1 if any check fails.
 """
 
-import argparse
-import json
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,18 +15,11 @@ from typing import Any
 
 import cv2
 import numpy as np
+from harness import ROOT, espalier_parser, print_heading, print_row, result, results, run
 
-ROOT = Path(__file__).resolve().parent.parent
 CONFIDENCE = 0.25  # OpenCV zeroes scores under 0.2
 MOST_DETECTIONS = 1000  # that `detect` gives
 SCORE_TOLERANCE, PIXEL_TOLERANCE = 2e-4, 0.02
-
-
-def run(*words: object) -> str:
-    done = subprocess.run([str(word) for word in words], capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done.stdout
 
 
 def read_sections(cfg: Path) -> list[dict[str, str]]:
@@ -87,12 +77,12 @@ def compare(espalier: Path, weights: Path, photos: list[Any], folder: Path) -> b
     paths = [folder / f"input{index:04}.png" for index in range(len(images))]
     for path, image in zip(paths, images, strict=True):
         cv2.imwrite(str(path), image)
-    names = json.loads(run(espalier, "info", weights, "--json"))["classes"]
-    options = ["--json", "--device", "cpu", "--precision", "f32", "--iou", 1, "--conf", CONFIDENCE]
-    lines = run(espalier, "detect", weights, *paths, *options).splitlines()
+    names = result(espalier, "info", weights)["classes"]
+    options = ["--device", "cpu", "--precision", "f32", "--iou", 1, "--conf", CONFIDENCE]
+    lines = results(espalier, "detect", weights, *paths, *options)
     net, count, missed, pixels, score = open_in_opencv(weights), 0, 0, 0.0, 0.0
     for line, image in zip(lines, images, strict=True):
-        ours, theirs = json.loads(line)["detections"], opencv_candidates(net, image)
+        ours, theirs = line["detections"], opencv_candidates(net, image)
         least = ours[-1]["score"] if len(ours) > 0.9 * MOST_DETECTIONS else CONFIDENCE
         missed += max(0, int((theirs[:, 4:].max(axis=1) > least + SCORE_TOLERANCE).sum()) - len(ours))
         count += len(ours)
@@ -102,7 +92,7 @@ def compare(espalier: Path, weights: Path, photos: list[Any], folder: Path) -> b
             nearest = np.argmin(box_errors / PIXEL_TOLERANCE + score_errors / SCORE_TOLERANCE)
             pixels, score = max(pixels, box_errors[nearest]), max(score, score_errors[nearest])
     ok = count > 0 and not missed and pixels <= PIXEL_TOLERANCE and score <= SCORE_TOLERANCE
-    print(f"| {weights.stem} | {count} | {missed} | {pixels:.3f} | {score:.1e} | {'ok' if ok else 'FAILED'} |")
+    print_row(weights.stem, count, missed, f"{pixels:.3f}", f"{score:.1e}", "ok" if ok else "FAILED")
     return ok
 
 
@@ -114,15 +104,14 @@ def time_both(espalier: Path, weights: Path) -> None:
         net.setInput(blob)
         net.forward(outputs)
         seconds.append(time.perf_counter() - start)
-    ours = json.loads(run(espalier, "bench", weights, "--device", "cpu", "--precision", "f32", "--batch", 1, "--json"))
+    ours = result(espalier, "bench", weights, "--device", "cpu", "--precision", "f32", "--batch", 1)
     print(f"{weights.stem}: Espalier {ours['median_ms']:.2f} ms, OpenCV {1e3 * statistics.median(seconds[10:]):.2f} ms")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = espalier_parser(__doc__)
     parser.add_argument("weights", nargs="*", type=Path)
     parser.add_argument("--photos", type=Path, help="a folder of JPEG photos, in which those weights find objects")
-    parser.add_argument("--espalier", type=Path, default=ROOT / "build/espalier")
     parser.add_argument("--time", action="store_true", help="only time the given weights, in float32")
     arguments = parser.parse_args()
     if arguments.time:
@@ -134,7 +123,7 @@ def main() -> int:
     random, ok = np.random.default_rng(0), True
     noise = [random.integers(0, 256, (24, 24, 3), np.uint8) for _ in range(2)]
     photos = [cv2.imread(str(path)) for path in sorted(arguments.photos.rglob("*.jpg"))] if arguments.photos else []
-    print("| Model | Boxes | Missed | Largest error, pixels | in score | |\n|---|---|---|---|---|---|")
+    print_heading("Model", "Boxes", "Missed", "Largest error, pixels", "in score", "")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cfgs = [Path(shutil.copy(cfg, folder)) for cfg in sorted((ROOT / "tests/darknet").glob("*.cfg"))]

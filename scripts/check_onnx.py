@@ -4,12 +4,9 @@
 Prints the tables of docs/export.md, and exits with status 1 if any row is outside its limit.
 """
 
-import argparse
 import contextlib
 import io
-import json
 import logging
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -19,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import espalier_parser, print_heading, print_row, result, results
 from offline import go_offline, import_yolov5
 from PIL import Image
 
@@ -35,24 +33,18 @@ class Espalier:
     program: Path
     scratch: Path
 
-    def run(self, *arguments: object) -> list[Any]:
-        done = subprocess.run([self.program, *map(str, arguments), "--json"], capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"espalier {arguments[0]} failed with status {done.returncode}:\n{done.stderr}")
-        return [json.loads(line) for line in done.stdout.splitlines()]
-
     def export(self, model: Path, name: str, *options: str) -> tuple[Path, list[int]]:
         """The file, which has passed ONNX's checker and its strict shape inference, and its input's shape."""
         path = self.scratch / f"{name}.onnx"
-        (result,) = self.run("export", model, "--out", path, "--overwrite", *options)
+        exported = result(self.program, "export", model, "--out", path, "--overwrite", *options)
         import_module("onnx.checker").check_model(path, full_check=True)
-        return path, result["input"]
+        return path, exported["input"]
 
     def detect(self, model: Path, photos: list[Path]) -> list[Array]:
         """For each photo, rows of left, top, right, bottom, score and class."""
-        names = self.run("info", model)[0]["classes"]
+        names = result(self.program, "info", model)["classes"]
         settings = ("--device", "cpu", "--precision", "f32", "--conf", CONFIDENCE, "--iou", IOU)
-        lines = self.run("detect", model, *photos, *settings)
+        lines = results(self.program, "detect", model, *photos, *settings)
         rows = [
             [[*box["xyxy"], box["score"], names.index(box["class"])] for box in line["detections"]] for line in lines
         ]
@@ -123,10 +115,6 @@ def verdict(gaps: Array, limits: tuple[float, float]) -> tuple[str, bool]:
     return f"{gaps[0]:.1g} / {gaps[1]:.0e}{'' if agrees else ' NO'}", agrees
 
 
-def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
 def check_model(espalier: Espalier, title: str, model: Path, folder: Path) -> bool:
     plain, shape = espalier.export(model, "plain")
     photos, images = espalier.prepare(folder, *shape[2:])
@@ -193,9 +181,8 @@ def check_package(espalier: Espalier, weights: Path, folder: Path) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = espalier_parser(__doc__)
     add = parser.add_argument
-    add("--espalier", type=Path, default=Path("build/espalier"), help="the program")
     add("--model", nargs=3, action="append", default=[], metavar=("TITLE", "MODEL", "PHOTOS"), help="a row; repeatable")
     add("--yolov5", nargs=2, type=Path, metavar=("WEIGHTS", "PHOTOS"), help="compare a .pt with the yolov5 package too")
     args = parser.parse_args()
@@ -204,17 +191,16 @@ def main() -> None:
     go_offline()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    results = []
+    agreed = []
     with tempfile.TemporaryDirectory() as scratch:
-        espalier = Espalier(args.espalier.resolve(), Path(scratch))
+        espalier = Espalier(args.espalier, Path(scratch))
         if args.model:
-            print_row("Model", "Detections", "ONNX Runtime", "OpenVINO", f"Dynamic batch of {BATCH}", "float16")
-            print("|---" * 6 + "|")
-        results += [check_model(espalier, title, Path(model), Path(photos)) for title, model, photos in args.model]
+            print_heading("Model", "Detections", "ONNX Runtime", "OpenVINO", f"Dynamic batch of {BATCH}", "float16")
+        agreed += [check_model(espalier, title, Path(model), Path(photos)) for title, model, photos in args.model]
         if args.yolov5:
-            print(f"\n| {args.yolov5[0].name} and the `yolov5` package | |\n|---|---|")
-            results.append(check_package(espalier, *args.yolov5))
-    sys.exit(not all(results))
+            print_heading(f"{args.yolov5[0].name} and the `yolov5` package", "")
+            agreed.append(check_package(espalier, *args.yolov5))
+    sys.exit(not all(agreed))
 
 
 if __name__ == "__main__":

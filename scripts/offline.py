@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 
 def refuse_network(*_: object, **__: object) -> NoReturn:
-    raise OSError("the benchmark runs offline")
+    raise OSError("the peers run offline")
 
 
 def go_offline() -> None:

@@ -7,11 +7,12 @@ Options after `--` go to `route`. The exit status is 1 if the mean errors are ov
 import argparse
 import csv
 import json
-import subprocess
 import sys
 from pathlib import Path
 from statistics import mean
 from typing import Any
+
+from harness import espalier_parser, result, results
 
 MOST_HEADING_ERROR = 0.5  # degrees
 MOST_OFFSET_ERROR = 0.05  # metres
@@ -20,21 +21,13 @@ Pose = dict[str, str]
 Scored = tuple[Pose, Any]  # with the line that `route` printed
 
 
-def espalier(options: argparse.Namespace, *words: object, given: str = "") -> list[Any]:
-    command = [str(word) for word in [options.espalier, *words, "--json"]]
-    result = subprocess.run(command, input=given, capture_output=True, text=True, check=False)
-    if result.returncode:
-        sys.exit(f"{' '.join(command)}\n{result.stderr}")
-    return [json.loads(line) for line in result.stdout.splitlines()]
-
-
 def find_boxes(options: argparse.Namespace) -> dict[Path, Any]:
     """Lines as from `detect`, by image."""
     if options.model:
         size = ["--size", options.size] if options.size else []
-        lines = espalier(options, "detect", options.model, options.orchard, "--conf", 0.01, *size)
+        lines = results(options.espalier, "detect", options.model, options.orchard, "--conf", 0.01, *size)
     else:
-        images = espalier(options, "check", options.orchard)[0]["images"]
+        images = result(options.espalier, "check", options.orchard)["images"]
         lines = [{**image, "detections": image["boxes"]} for image in images]
     return {Path(line["file"]).resolve(): line for line in lines}
 
@@ -43,7 +36,7 @@ def route(options: argparse.Namespace, pose: Pose, line: Any) -> Any:
     """Every scene has a camera of its own, whose centre poses.csv counts from the first pixel's corner."""
     intrinsics = f"{pose['fx']},{pose['fy']},{float(pose['cx']) - 0.5},{float(pose['cy']) - 0.5}"
     camera = ["--intrinsics", intrinsics, "--height", pose["height_m"], "--pitch", pose["pitch_degrees"]]
-    return espalier(options, "route", "--boxes", "-", *camera, *options.words, given=json.dumps(line))[0]
+    return result(options.espalier, "route", "--boxes", "-", *camera, *options.words, given=json.dumps(line))
 
 
 def summarise(name: str, errors: list[float], unit: str) -> None:
@@ -69,11 +62,10 @@ def report_stops(scored: list[Scored]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = espalier_parser(__doc__)
     parser.add_argument("orchard", type=Path)
     parser.add_argument("--model", type=Path, help="find the boxes with this model (default: take the labels)")
     parser.add_argument("--size", type=int, help="run it at this size (default: its own)")
-    parser.add_argument("--espalier", type=Path, default=Path(__file__).resolve().parent.parent / "build/espalier")
     end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     options = parser.parse_args(sys.argv[1:end])
     options.words = sys.argv[end + 1 :]

@@ -4,15 +4,12 @@
 The data are YOLO labels in images/SPLIT and labels/SPLIT, and all images are one square size. Needs Pillow.
 """
 
-import argparse
-import json
 import shutil
-import subprocess
 from pathlib import Path
 
+from harness import espalier_parser, print_heading, print_row, result
 from PIL import Image
 
-ROOT = Path(__file__).resolve().parent.parent
 COLUMNS, ROWS = 6, 3
 
 
@@ -31,18 +28,17 @@ def stitch(parts: list[Path], labels: Path, side: int, path: Path) -> None:
     path.with_suffix(".txt").write_text("".join(lines))
 
 
-def print_row(name: str, command: list[str]) -> None:
-    scores = json.loads(subprocess.run([*command, "--json"], check=True, stdout=subprocess.PIPE).stdout)
-    print(f"| {name} | {scores['map50']:.3f} | {scores['map50_95']:.3f} |")
+def print_scores(name: str, *command: object) -> None:
+    scores = result(*command)
+    print_row(name, f"{scores['map50']:.3f}", f"{scores['map50_95']:.3f}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = espalier_parser(__doc__)
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the large photos")
     parser.add_argument("--split", default="val")
-    parser.add_argument("--program", default=str(ROOT / "build" / "espalier"))
     options = parser.parse_args()
     parts = sorted((options.data / "images" / options.split).iterdir())
     side, count = Image.open(parts[0]).width, COLUMNS * ROWS
@@ -50,12 +46,13 @@ def main() -> None:
     shutil.copyfile(options.data / "classes.txt", options.out / "classes.txt")
     for first in range(0, len(parts), count):
         stitch(parts[first : first + count], options.data / "labels" / options.split, side, options.out / str(first))
-    separate = [options.program, "eval", options.model, str(options.data), "--split", options.split]
-    large = [options.program, "eval", options.model, str(options.out), "--split", "all"]
-    print_row("The separate pictures", [*separate, "--max-detections", "300"])
-    print_row("Stitched, without `--tile`", [*large, "--max-detections", str(300 * count)])
-    print_row(f"Stitched, `--tile-size {side}`", [*large, "--tile-size", str(side)])
-    print_row("Stitched, `--tile`", [*large, "--tile"])
+    separate = [options.espalier, "eval", options.model, options.data, "--split", options.split]
+    large = [options.espalier, "eval", options.model, options.out, "--split", "all"]
+    print_heading("", "mAP50", "mAP50-95")
+    print_scores("The separate pictures", *separate, "--max-detections", 300)
+    print_scores("Stitched, without `--tile`", *large, "--max-detections", 300 * count)
+    print_scores(f"Stitched, `--tile-size {side}`", *large, "--tile-size", side)
+    print_scores("Stitched, `--tile`", *large, "--tile")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """The papers' modules in PyTorch, spliced into a network of the yolov5 package, to compare Espalier's with."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import torch
+from harness import ROOT
 from torch import Tensor, nn
 from torchvision.ops import deform_conv2d
 
-ROOT = Path(__file__).resolve().parent.parent
 LAYER_NAMES = re.findall(r"^name=(\w+)", (ROOT / "cfg/yolov5.cfg").read_text(), re.MULTILINE)
 
 
