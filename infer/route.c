@@ -36,8 +36,8 @@ static float down_from_head(const RouteOptions *options, const Corridor *corrido
     return height < 0.7F * STATURE ? (corridor->y - top) * height / (STATURE - height) : 0;
 }
 
-// Each test is written so that doubt, or a box that is not a number, blocks.
-bool route_blocks(const RouteOptions *options, const RouteFrame *frame, int index, const Corridor *corridor) {
+// Without a corridor, every obstacle blocks. Each test is written so that doubt, or a box that is not a number, does.
+static bool blocks(const RouteOptions *options, const RouteFrame *frame, int index, const Corridor *corridor) {
     const Detection *item = &frame->detections[index];
     if (frame->roles[item->class_index] != ROLE_OBSTACLE || item->score < options->obstacle_confidence)
         return false;
@@ -113,7 +113,7 @@ static int count_blockers(const RouteOptions *options, const RouteFrame *frame, 
                           const Corridor *smoothed) {
     int count = 0;
     for (int i = 0; i < frame->count; i++)
-        count += route_blocks(options, frame, i, seen) || (seen && route_blocks(options, frame, i, smoothed));
+        count += blocks(options, frame, i, seen) || (seen && blocks(options, frame, i, smoothed));
     return count;
 }
 

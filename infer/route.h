@@ -81,8 +81,4 @@ typedef struct {
 // Only timed frames in rising order are smoothed, and a route is only ever given for a frame that shows one itself.
 Route route_find(const RouteOptions *options, RouteState *state, const RouteFrame *frame);
 
-// Whether detection `index` of the frame is an obstacle that blocks `corridor`. Without one (NULL), every obstacle
-// does.
-bool route_blocks(const RouteOptions *options, const RouteFrame *frame, int index, const Corridor *corridor);
-
 const char *route_status_name(RouteStatus status); // "ok", "blocked" or "no_route"

@@ -17,7 +17,7 @@ typedef struct {
     Writer *writer;
 } Job;
 
-const char *change_name(Change change) {
+static const char *change_name(Change change) {
     static const char *const names[] = {"geometric", "colour", "mixed"};
     return names[change];
 }

@@ -4,8 +4,6 @@
 
 typedef enum { CHANGE_GEOMETRIC, CHANGE_COLOUR, CHANGE_MIXED, CHANGE_KINDS } Change;
 
-const char *change_name(Change change);
-
 typedef struct {
     int count; // of training images afterwards, with the originals
     Augmentation augmentation;
