@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "jobs/ablate/ablate.h"
+#include "tests/support/results.h"
 #include "tests/support/scratch.h"
 #include "tests/support/toy.h"
 
@@ -41,38 +42,22 @@ static const char *quick_recipe(void) {
                                      "[schedule]\nwarmup_batches=0\nwarmup_epochs=0\n[loss]\nobject=50\n");
 }
 
-static void expect(Outcome outcome, int status, const char *message) {
-    assert_contains(outcome.err, message);
-    assert_int_equal(outcome.status, status);
-}
-
-static json_t *parse(Outcome outcome) {
-    if (outcome.status)
-        fail_msg("%s", outcome.err);
-    return json_loads(outcome.out, 0, NULL);
-}
-
 static json_t *item(const json_t *object, const char *list, int index) {
     return json_array_get(json_object_get(object, list), index);
-}
-
-static double number(const json_t *object, const char *key) {
-    assert_true(json_is_number(json_object_get(object, key)));
-    return json_number_value(json_object_get(object, key));
 }
 
 static void check_row_against_eval(const json_t *row) {
     double scores[2];
     for (int seed = 0; seed < 2; seed++) {
         const char *model = json_string_value(json_object_get(item(row, "runs", seed), "model"));
-        json_t *alone = parse(RUN_ESPALIER("eval", model, toy_data(), "--threads", "1", "--json"));
-        scores[seed] = number(alone, "map50");
+        json_t *alone = result_of(RUN_ESPALIER("eval", model, toy_data(), "--threads", "1", "--json"));
+        scores[seed] = number_in(alone, "map50");
         json_decref(alone);
     }
     assert_true(fabs(scores[0] - scores[1]) > 1e-4);
-    assert_float_equal(number(row, "map50"), (scores[0] + scores[1]) / 2, 1e-6);
-    assert_float_equal(number(json_object_get(row, "sd"), "map50"), fabs(scores[0] - scores[1]) / sqrt(2), 1e-6);
-    assert_true(number(row, "frames_per_second") > 1);
+    assert_float_equal(number_in(row, "map50"), (scores[0] + scores[1]) / 2, 1e-6);
+    assert_float_equal(number_in(json_object_get(row, "sd"), "map50"), fabs(scores[0] - scores[1]) / sqrt(2), 1e-6);
+    assert_true(number_in(row, "frames_per_second") > 1);
 }
 
 static int epochs_in(const char *log) {
@@ -84,15 +69,16 @@ static int epochs_in(const char *log) {
 
 static void a_study_grows_by_rows_and_seeds(void **state) {
     (void)state;
-    expect(ABLATE("study", toy_cfg(), "--recipe", quick_recipe(), "--seeds", "1"), 0, "run 1 of 1: toy, seed 0\n");
+    expect_failure(ABLATE("study", toy_cfg(), "--recipe", quick_recipe(), "--seeds", "1"), 0,
+                   "run 1 of 1: toy, seed 0\n");
     assert_contains(read_back("study/" MARKDOWN_FILE), "8 validation images");
     Outcome outcome = ABLATE("study", toy_cfg(), pruned_row(), "--seeds", "2", "--ratio", "0.2", "--json");
-    expect(outcome, 0, "toy, seed 0: had finished");
-    json_t *result = parse(outcome), *plain = item(result, "rows", 0), *pruned = item(result, "rows", 1);
+    expect_failure(outcome, 0, "toy, seed 0: had finished");
+    json_t *result = result_of(outcome), *plain = item(result, "rows", 0), *pruned = item(result, "rows", 1);
     check_row_against_eval(plain);
     check_row_against_eval(pruned);
     assert_string_equal(json_string_value(json_object_get(pruned, "name")), HOSTILE);
-    assert_true(number(pruned, "parameters") < number(plain, "parameters"));
+    assert_true(number_in(pruned, "parameters") < number_in(plain, "parameters"));
     json_decref(result);
 
     assert_true(same_bytes("study", "study/toy/seed1", SPLIT_FILE));
@@ -115,16 +101,16 @@ static void a_study_grows_by_rows_and_seeds(void **state) {
 
 static void a_run_is_what_train_would_make(void **state) {
     (void)state;
-    expect(RUN_ESPALIER("train", toy_cfg(), toy_data(), "--threads", "1", "--recipe", quick_recipe(), "--anchors",
-                        "keep", "--out", scratch_path("alone")),
-           0, "4/4");
+    expect_failure(RUN_ESPALIER("train", toy_cfg(), toy_data(), "--threads", "1", "--recipe", quick_recipe(),
+                                "--anchors", "keep", "--out", scratch_path("alone")),
+                   0, "4/4");
     assert_true(same_bytes("alone", "study/toy/seed0", BEST_FILE));
 }
 
 static void an_unfinished_run_is_resumed(void **state) {
     (void)state;
     assert_int_equal(rename(scratch_path("study/toy/seed0.safetensors"), scratch_path("seed0.safetensors")), 0);
-    expect(ABLATE("study", toy_cfg(), "--seeds", "1", "--resume"), 0, "train: had finished after epoch 4");
+    expect_failure(ABLATE("study", toy_cfg(), "--seeds", "1", "--resume"), 0, "train: had finished after epoch 4");
     assert_true(same_bytes(".", "study/toy", "seed0.safetensors"));
 }
 
@@ -140,16 +126,18 @@ static const char *halves_sheet(void) {
 static void results_and_subsets_stand_in_the_same_tables(void **state) {
     (void)state;
     const char *results = scratch_path("other.json");
-    expect(RUN_ESPALIER("eval", scratch_path("study/toy/seed0.safetensors"), toy_data(), "--threads", "1",
-                        "--save-detections", results),
-           0, "Scoring val");
-    json_t *result =
-        parse(ABLATE("study", toy_cfg(), results, "--seeds", "1", "--by", "half", "--tags", halves_sheet(), "--json"));
+    expect_failure(RUN_ESPALIER("eval", scratch_path("study/toy/seed0.safetensors"), toy_data(), "--threads", "1",
+                                "--save-detections", results),
+                   0, "Scoring val");
+    json_t *result = result_of(
+        ABLATE("study", toy_cfg(), results, "--seeds", "1", "--by", "half", "--tags", halves_sheet(), "--json"));
     json_t *own = item(result, "rows", 0), *other = item(result, "rows", 1);
-    assert_true(number(own, "map50") > 0.01 && json_is_null(json_object_get(other, "gflops")));
-    assert_float_equal(number(own, "map50"), number(other, "map50"), 1e-3);
-    assert_float_equal(number(item(own, "subsets", 1), "map50"), number(item(other, "subsets", 1), "map50"), 1e-3);
-    assert_float_equal(number(item(own, "subsets", 0), "labels") + number(item(own, "subsets", 1), "labels"), 8, 0);
+    assert_true(number_in(own, "map50") > 0.01 && json_is_null(json_object_get(other, "gflops")));
+    assert_float_equal(number_in(own, "map50"), number_in(other, "map50"), 1e-3);
+    assert_float_equal(number_in(item(own, "subsets", 1), "map50"), number_in(item(other, "subsets", 1), "map50"),
+                       1e-3);
+    assert_float_equal(number_in(item(own, "subsets", 0), "labels") + number_in(item(own, "subsets", 1), "labels"), 8,
+                       0);
     json_decref(result);
     assert_contains(read_back("study/" CSV_FILE), "\nother,val,half,late,,");
     assert_contains(read_back("study/" LATEX_FILE), "\\resizebox{\\linewidth}{!}{\\usebox0}");
@@ -159,25 +147,25 @@ static void results_and_subsets_stand_in_the_same_tables(void **state) {
 
 static void other_settings_never_join_a_study(void **state) {
     (void)state;
-    expect(ABLATE("study", toy_cfg(), "--epochs", "5"), 1, "another epochs");
-    expect(ABLATE("study", pruned_row(), "--ratio", "0.3"), 1, "pruned with other options");
-    expect(ABLATE("study", toy_cfg(), "--width", "0.5"), 1, "another --width");
-    expect(ABLATE("study", toy_cfg(), "--weights", scratch_path("alone/" BEST_FILE)), 1, "other --weights");
+    expect_failure(ABLATE("study", toy_cfg(), "--epochs", "5"), 1, "another epochs");
+    expect_failure(ABLATE("study", pruned_row(), "--ratio", "0.3"), 1, "pruned with other options");
+    expect_failure(ABLATE("study", toy_cfg(), "--width", "0.5"), 1, "another --width");
+    expect_failure(ABLATE("study", toy_cfg(), "--weights", scratch_path("alone/" BEST_FILE)), 1, "other --weights");
     assert_true(folder_create(scratch_path("changed"), &error));
     const char *changed = scratch_text("changed/toy.cfg", "[net]\nbase=../toy.cfg\n[conv]\nname=stem\nfilters=16\n");
-    expect(ABLATE("study", changed), 1, "another cfg");
-    expect(ABLATE("study", changed, toy_cfg()), 1, "share the folder");
-    expect(ABLATE("study", toy_cfg(), "--overwrite", "--weights", scratch_path("study/toy/seed1.safetensors")), 1,
-           "would be removed");
-    expect(ABLATE("alone", toy_cfg()), 1, "other than a study");
+    expect_failure(ABLATE("study", changed), 1, "another cfg");
+    expect_failure(ABLATE("study", changed, toy_cfg()), 1, "share the folder");
+    expect_failure(ABLATE("study", toy_cfg(), "--overwrite", "--weights", scratch_path("study/toy/seed1.safetensors")),
+                   1, "would be removed");
+    expect_failure(ABLATE("alone", toy_cfg()), 1, "other than a study");
 
-    expect(ABLATE("study", changed, "--overwrite", "--epochs", "1", "--seeds", "1"), 0, "1/1");
+    expect_failure(ABLATE("study", changed, "--overwrite", "--epochs", "1", "--seeds", "1"), 0, "1/1");
     assert_false(file_exists(scratch_path("study/toy/seed1.safetensors")));
     assert_false(file_exists(scratch_path("study/toy/seed1/" LAST_FILE)));
     assert_true(file_exists(scratch_path("study/toy+kmeans+prune/seed1.safetensors")));
     char *clustered = text_format("%s+kmeans", changed);
     assert_true(folder_create(scratch_path("study/toy+kmeans/seed0"), &error));
-    expect(ABLATE("study", clustered), 1, "no part of this study");
+    expect_failure(ABLATE("study", clustered), 1, "no part of this study");
     free(clustered);
 }
 
@@ -185,25 +173,25 @@ static void a_recipe_that_clusters_leaves_the_plain_row_its_anchors(void **state
     (void)state;
     char *clustered = text_format("%s+kmeans", toy_cfg());
     const char *recipe = scratch_text("clusters.cfg", "[train]\nanchors=kmeans\n");
-    expect(ABLATE("anchored", toy_cfg(), clustered, "--recipe", recipe, "--epochs", "1", "--seeds", "1"), 0,
-           "anchors: kept");
+    expect_failure(ABLATE("anchored", toy_cfg(), clustered, "--recipe", recipe, "--epochs", "1", "--seeds", "1"), 0,
+                   "anchors: kept");
     assert_contains(read_back("anchored/toy/seed0/" RECIPE_FILE), "keep");
     assert_contains(read_back("anchored/toy+kmeans/seed0/" RECIPE_FILE), "kmeans");
-    expect(ABLATE("anchored", toy_cfg()), 1, "other anchors");
+    expect_failure(ABLATE("anchored", toy_cfg()), 1, "other anchors");
     free(clustered);
 }
 
 static void every_row_is_checked_before_the_first_run(void **state) {
     (void)state;
     const char *broken = scratch_text("broken.cfg", "[net]\nbase=toy.cfg\n[conv]\nname=stem\nfilter=3\n");
-    expect(ABLATE("none", toy_cfg(), broken), 1, "row broken: ");
-    expect(ABLATE("none", toy_cfg(), "absent.cfg+prune"), 1, "absent.cfg: no such file");
-    expect(ABLATE("none", toy_cfg(), "a.cfg+purne"), 1, "did you mean +prune?");
-    expect(ABLATE("none", toy_cfg(), scratch_text("bad.json", "[{")), 1, "bad.json");
-    expect(ABLATE("none", toy_cfg(), pruned_row(), "--epochs", "2"), 1, "at least 3 epochs");
-    expect(ABLATE("none", toy_cfg(), "--by", "season"), 1, "season");
-    expect(ABLATE("none", toy_cfg(), "--split", "test"), 1, "no test images");
-    expect(ABLATE("toy/inside", toy_cfg()), 1, "data set");
+    expect_failure(ABLATE("none", toy_cfg(), broken), 1, "row broken: ");
+    expect_failure(ABLATE("none", toy_cfg(), "absent.cfg+prune"), 1, "absent.cfg: no such file");
+    expect_failure(ABLATE("none", toy_cfg(), "a.cfg+purne"), 1, "did you mean +prune?");
+    expect_failure(ABLATE("none", toy_cfg(), scratch_text("bad.json", "[{")), 1, "bad.json");
+    expect_failure(ABLATE("none", toy_cfg(), pruned_row(), "--epochs", "2"), 1, "at least 3 epochs");
+    expect_failure(ABLATE("none", toy_cfg(), "--by", "season"), 1, "season");
+    expect_failure(ABLATE("none", toy_cfg(), "--split", "test"), 1, "no test images");
+    expect_failure(ABLATE("toy/inside", toy_cfg()), 1, "data set");
     assert_false(folder_exists(scratch_path("none")) || folder_exists(scratch_path("toy/inside")));
 }
 
@@ -211,10 +199,10 @@ static void the_test_split_is_scored_where_there_is_one(void **state) {
     (void)state;
     const char *data = scratch_path("dealt");
     assert_int_equal(RUN_ESPALIER("split", toy_data(), "--ratio", "5:2:3", "--out", data).status, 0);
-    json_t *result = parse(RUN_ESPALIER("ablate", data, toy_cfg(), "--epochs", "1", "--seeds", "1", "--threads", "1",
-                                        "--json", "--out", scratch_path("tested")));
+    json_t *result = result_of(RUN_ESPALIER("ablate", data, toy_cfg(), "--epochs", "1", "--seeds", "1", "--threads",
+                                            "1", "--json", "--out", scratch_path("tested")));
     assert_string_equal(json_string_value(json_object_get(result, "split")), "test");
-    assert_float_equal(number(item(result, "rows", 0), "labels"), 12, 0);
+    assert_float_equal(number_in(item(result, "rows", 0), "labels"), 12, 0);
     json_decref(result);
     assert_contains(read_back("tested/" LATEX_FILE), "12 test images");
 }

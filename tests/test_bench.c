@@ -1,4 +1,5 @@
 #include "tests/support/engines.h"
+#include "tests/support/results.h"
 #include "tests/support/scratch.h"
 
 #include <jansson.h>
@@ -6,11 +7,6 @@
 #include <string.h>
 
 #define BENCH(...) RUN_ESPALIER("bench", "cfg/yolov5n.cfg", "--classes", "2", "--threads", "1", __VA_ARGS__)
-
-static double number(const json_t *object, const char *key) {
-    assert_true(json_is_number(json_object_get(object, key)));
-    return json_number_value(json_object_get(object, key));
-}
 
 static const json_t *kind_named(const json_t *result, const char *name) {
     const json_t *kinds = json_object_get(result, "kinds");
@@ -26,13 +22,13 @@ static void training_times_whole_steps(void **state) {
     assert_int_equal(outcome.status, 0);
     assert_null(strstr(outcome.err, "left out"));
     json_t *result = json_loads(outcome.out, 0, NULL);
-    assert_true(number(result, "steps") == 2);
-    assert_true(fabs(number(result, "images_per_second") * number(result, "median_ms") - 3000) < 1);
-    assert_true(number(result, "peak_memory_mb") > 35); // five stores of 1.77 million values
-    assert_true(number(kind_named(result, "batchnorm gradient"), "calls") == 57);
-    assert_true(number(kind_named(result, "loss"), "ms") > 0);
-    assert_true(number(kind_named(result, "optimize"), "ms") > 0);
-    assert_true(number(kind_named(result, "conv"), "gflops_per_second") > 0);
+    assert_true(number_in(result, "steps") == 2);
+    assert_true(fabs(number_in(result, "images_per_second") * number_in(result, "median_ms") - 3000) < 1);
+    assert_true(number_in(result, "peak_memory_mb") > 35); // five stores of 1.77 million values
+    assert_true(number_in(kind_named(result, "batchnorm gradient"), "calls") == 57);
+    assert_true(number_in(kind_named(result, "loss"), "ms") > 0);
+    assert_true(number_in(kind_named(result, "optimize"), "ms") > 0);
+    assert_true(number_in(kind_named(result, "conv"), "gflops_per_second") > 0);
     json_decref(result);
 }
 
@@ -44,16 +40,16 @@ static void floors_follow_from_the_peaks(void **state) {
     double floor_ms = 0, arithmetic_ms = 0;
     size_t index;
     json_array_foreach(json_object_get(result, "calls"), index, call) {
-        double arithmetic = number(call, "ms") * number(call, "gflops_per_second") / number(peaks, "f32");
-        double memory = number(call, "ms") * number(call, "gb_per_second") / number(peaks, "gb_per_second");
-        assert_true(fabs(fmax(arithmetic, memory) / number(call, "floor_ms") - 1) < 1e-3);
-        floor_ms += number(call, "floor_ms");
+        double arithmetic = number_in(call, "ms") * number_in(call, "gflops_per_second") / number_in(peaks, "f32");
+        double memory = number_in(call, "ms") * number_in(call, "gb_per_second") / number_in(peaks, "gb_per_second");
+        assert_true(fabs(fmax(arithmetic, memory) / number_in(call, "floor_ms") - 1) < 1e-3);
+        floor_ms += number_in(call, "floor_ms");
         arithmetic_ms += arithmetic;
     }
-    assert_true(fabs(floor_ms / number(result, "floor_ms") - 1) < 1e-3);
-    assert_true(fabs(arithmetic_ms / number(result, "arithmetic_ms") - 1) < 1e-3);
+    assert_true(fabs(floor_ms / number_in(result, "floor_ms") - 1) < 1e-3);
+    assert_true(fabs(arithmetic_ms / number_in(result, "arithmetic_ms") - 1) < 1e-3);
     // No core does more, so the compiler has kept the loops.
-    assert_true(number(peaks, "f32") < 1000 && number(peaks, "gb_per_second") < 1000);
+    assert_true(number_in(peaks, "f32") < 1000 && number_in(peaks, "gb_per_second") < 1000);
     json_decref(result);
 }
 

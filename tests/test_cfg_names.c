@@ -75,7 +75,7 @@ static void training_takes_names(void **state) {
 }
 
 int main(void) {
-    char *program = realpath(getenv("ESPALIER") ? getenv("ESPALIER") : "build/espalier", NULL);
+    char *program = realpath(program_path(), NULL);
     setenv("ESPALIER", program ? program : "", 1);
     free(program);
     const struct CMUnitTest tests[] = {

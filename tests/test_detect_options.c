@@ -42,11 +42,6 @@ static void put_spots(const char *path, int count) {
     spots_write(path, WIDTH, HEIGHT, spots, count);
 }
 
-static void expect_failure(Outcome outcome, int status, const char *cause) {
-    assert_contains(outcome.err, cause);
-    assert_int_equal(outcome.status, status);
-}
-
 static void expect_sample(const Dataset *dataset, const json_t *line) {
     const char *saved = json_string_value(json_object_get(line, "saved"));
     const Sample *sample = dataset->samples;
@@ -99,7 +94,7 @@ static void saved_labels_read_back(void **state) {
         if (problems.count)
             fail_msg("%s", problems.items[0].text);
         assert_int_equal(dataset->sample_count, COUNT_OF(photos) + 1);
-        json_t *lines = footage_lines(outcome.out);
+        json_t *lines = lines_of(outcome);
         for (int i = 0; i < dataset->sample_count; i++)
             expect_sample(dataset, json_array_get(lines, (size_t)i));
         json_decref(lines);
@@ -118,7 +113,7 @@ static void each_frame_of_a_video_is_saved(void **state) {
     const char *clip = footage_make("walk.mov", 3, WORDS("-c:v", "png"));
     Outcome outcome = RUN_ESPALIER("detect", model_path, clip, "--save", "yolo", "--out", "out", "--tile", "--json");
     assert_int_equal(outcome.status, 0);
-    json_t *lines = footage_lines(outcome.out);
+    json_t *lines = lines_of(outcome);
     Dataset *dataset = dataset_open("out", NULL, &error);
     assert_non_null(dataset);
     assert_int_equal(dataset->sample_count, 3);

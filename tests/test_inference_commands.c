@@ -4,6 +4,7 @@
 #include "data/codec.h"
 #include "data/split.h"
 #include "nn/formats/model_file.h"
+#include "tests/support/results.h"
 #include "tests/support/scratch.h"
 #include "tests/support/spots.h"
 
@@ -48,11 +49,6 @@ static json_t *first_line(Outcome outcome) {
     return line;
 }
 
-static void expect_failure(Outcome outcome, int status, const char *cause) {
-    assert_int_equal(outcome.status, status);
-    assert_contains(outcome.err, cause);
-}
-
 static void detect_reports_boxes_in_the_photos_pixels(void **state) {
     (void)state;
     const char *photo = add_photo("one.png", 2), *name;
@@ -67,6 +63,8 @@ static void detect_reports_boxes_in_the_photos_pixels(void **state) {
     assert_float_equal(score, 1 / (1 + exp(-3)) / (1 + exp(-4)), 1e-3);
     assert_memory_equal(box, ((double[]){32, 12, 48, 28}), sizeof box);
     json_decref(line);
+
+    assert_contains(RUN_ESPALIER("detect", model_path, add_photo("é\xFF.png", 0), "--json").out, "/é\uFFFD.png");
 
     Outcome blue = RUN_ESPALIER("detect", model_path, photo, "--classes", "Blue");
     assert_contains(blue.out, "(128x88): 1 detection\n  0.865  [  96,   60,  112,   76]  blue\n");
@@ -218,7 +216,7 @@ static void gradcam_says_what_is_missing(void **state) {
     expect_failure(RUN_ESPALIER("gradcam", model_path, photo, "--out", out), 0, "nothing was detected");
 }
 
-static double number_in(Outcome outcome, const char *key) {
+static double printed_number(Outcome outcome, const char *key) {
     json_t *line = first_line(outcome);
     double number = json_number_value(json_object_get(line, key));
     json_decref(line);
@@ -239,7 +237,7 @@ static void eval_scores_coco_data_and_saves_its_ids(void **state) {
             "{\"image_id\": \"007\", \"category_id\": 9, \"bbox\": [32, 12, 16, 16]},"
             "{\"image_id\": \"007\", \"category_id\": 3, \"bbox\": [96, 60, 16, 20]}]}");
     Outcome outcome = RUN_ESPALIER("eval", model_path, data, "--json", "--save-detections", results);
-    assert_float_equal(number_in(outcome, "map50_95"), (1 + 0.7) / 2, 1e-6);
+    assert_float_equal(printed_number(outcome, "map50_95"), (1 + 0.7) / 2, 1e-6);
     json_t *saved = json_load_file(results, 0, NULL);
     const char *image;
     int red, blue;
@@ -276,9 +274,9 @@ static void eval_uses_the_split_that_the_model_recorded(void **state) {
     assert_true(split_complete(dataset, 0, &model->split, &error) && model_write(model, trained, &error));
     Subset validation = subset_of_split(dataset, SPLIT_VALIDATION);
     assert_in_range(validation.count, 1, IMAGES - 1);
-    assert_true(number_in(RUN_ESPALIER("eval", trained, data, "--json"), "images") == validation.count);
-    assert_true(number_in(RUN_ESPALIER("eval", trained, data, "--json", "--split", "all"), "images") == IMAGES);
-    assert_true(number_in(RUN_ESPALIER("eval", model_path, data, "--json"), "images") == IMAGES);
+    assert_true(printed_number(RUN_ESPALIER("eval", trained, data, "--json"), "images") == validation.count);
+    assert_true(printed_number(RUN_ESPALIER("eval", trained, data, "--json", "--split", "all"), "images") == IMAGES);
+    assert_true(printed_number(RUN_ESPALIER("eval", model_path, data, "--json"), "images") == IMAGES);
     free(validation.indices);
     model_free(model);
     dataset_free(dataset);
@@ -301,14 +299,14 @@ static void eval_says_when_objects_outnumber_the_detections_that_count(void **st
 
     Outcome outcome = RUN_ESPALIER("eval", model_path, data, "--size", "192", "--json");
     assert_contains(outcome.err, "--max-detections 800");
-    assert_float_equal(number_in(outcome, "recall"), 100.0 / (ROWS * COLUMNS), 1e-6);
+    assert_float_equal(printed_number(outcome, "recall"), 100.0 / (ROWS * COLUMNS), 1e-6);
     const char *results = scratch_path("crowd.json");
     outcome = RUN_ESPALIER("eval", model_path, data, "--size", "192", "--json", "--max-detections", "800",
                            "--save-detections", results);
     assert_null(strstr(outcome.err, "warning"));
-    assert_float_equal(number_in(outcome, "map50"), 1, 1e-6);
+    assert_float_equal(printed_number(outcome, "map50"), 1, 1e-6);
     outcome = RUN_ESPALIER("eval", results, data, "--json", "--max-detections", "800");
-    assert_float_equal(number_in(outcome, "map50"), 1, 1e-6);
+    assert_float_equal(printed_number(outcome, "map50"), 1, 1e-6);
 }
 
 int main(void) {

@@ -334,7 +334,7 @@ static void options_of_an_older_or_a_newer_header_are_understood(void **state) {
 
 static const char *built(const char *name) {
     static char path[4096];
-    char *folder = path_folder(getenv("ESPALIER") ? getenv("ESPALIER") : "build/espalier");
+    char *folder = path_folder(program_path());
     snprintf(path, sizeof path, "%s/%s", folder, name);
     free(folder);
     return path;

@@ -54,22 +54,8 @@ static const char *boxes_file(char **lines, int count) {
     return path;
 }
 
-static json_t *lines_of(Outcome outcome) {
-    if (outcome.status)
-        fail_msg("%s", outcome.err);
-    json_t *lines = json_array();
-    for (const char *at = outcome.out; *at; at = strchr(at, '\n') + 1)
-        json_array_append_new(lines, json_loads(at, JSON_DISABLE_EOF_CHECK, NULL));
-    return lines;
-}
-
 static json_t *field(json_t *lines, int index, const char *key) {
     return json_object_get(json_array_get(lines, (size_t)index), key);
-}
-
-static void expect_failure(Outcome outcome, int status, const char *cause) {
-    assert_int_equal(outcome.status, status);
-    assert_contains(outcome.err, cause);
 }
 
 static void boxes_give_a_line_each(void **state) {
@@ -116,8 +102,7 @@ static void a_line_on_stdin_is_answered_before_the_next(void **state) {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, in[0], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, out[1], STDOUT_FILENO);
-    char *program = getenv("ESPALIER"),
-         *words[] = {program ? program : "build/espalier", "route", "--boxes", "-", NULL};
+    char *words[] = {(char *)program_path(), "route", "--boxes", "-", NULL};
     pid_t child;
     assert_int_equal(posix_spawn(&child, words[0], &actions, NULL, words, environ), 0);
     posix_spawn_file_actions_destroy(&actions);

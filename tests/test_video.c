@@ -44,8 +44,7 @@ static void frames_keep_their_uneven_times_in_lines_and_in_the_annotated_video(v
     enum { FRAMES = 40 }; // more than can wait
     const char *video = footage_make("uneven.mp4", FRAMES, WORDS("-vf", "setpts=N*(N+1)/2", "-bf", "0"));
     const char *annotated = scratch_path("out/uneven-boxes.mp4");
-    json_t *lines =
-        footage_lines(RUN_ESPALIER("detect", footage_model(), video, "--json", "--out", scratch_path("out")).out);
+    json_t *lines = lines_of(RUN_ESPALIER("detect", footage_model(), video, "--json", "--out", scratch_path("out")));
     assert_int_equal(json_array_size(lines), FRAMES);
     VideoReader *reader;
     VideoFrame *frame = first_frame(annotated, 64, &reader);
@@ -80,7 +79,7 @@ static void boxes_are_in_the_upright_frames_own_pixels(void **state) {
     free(bytes);
     spots_write(scratch_path("shapes/still.png"), 64, 64, NULL, 0);
 
-    json_t *lines = footage_lines(RUN_ESPALIER("detect", footage_model(), scratch_path("shapes"), "--json").out);
+    json_t *lines = lines_of(RUN_ESPALIER("detect", footage_model(), scratch_path("shapes"), "--json"));
     assert_int_equal(json_array_size(lines), 3);
     const json_t *upright = json_array_get(lines, 1), *wide = json_array_get(lines, 2);
     assert_null(json_object_get(json_array_get(lines, 0), "time"));

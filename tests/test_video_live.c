@@ -84,8 +84,7 @@ static void a_stall_is_an_error(void **state) {
 
 static void expect_refusal(const char *source, const char *cause) {
     Outcome outcome = RUN_ESPALIER("detect", footage_model(), source, "--json");
-    assert_int_equal(outcome.status, 1);
-    assert_contains(outcome.err, cause);
+    expect_failure(outcome, 1, cause);
     assert_true(!strstr(outcome.err, "hunter") && !strstr(outcome.out, "hunter"));
 }
 
@@ -111,9 +110,8 @@ typedef struct {
 } Running;
 
 static Running start_detect(const char *out) {
-    const char *program = getenv("ESPALIER");
-    const char *const *words = WORDS(program ? program : "build/espalier", "detect", footage_model(), STREAM, "--json",
-                                     "--threads", "1", "--out", scratch_path(out));
+    const char *const *words = WORDS(program_path(), "detect", footage_model(), STREAM, "--json", "--threads", "1",
+                                     "--out", scratch_path(out));
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     posix_spawn_file_actions_t actions;
@@ -139,6 +137,7 @@ static void an_interrupted_recording_holds_every_reported_frame(void **state) {
     Running running = start_detect("out");
     json_t *lines = json_array();
     for (char text[1024]; fgets(text, sizeof text, running.lines);) {
+        assert_null(strstr(text, "hunter"));
         json_array_append_new(lines, json_loads(text, 0, NULL));
         if (json_array_size(lines) == 5)
             kill(running.id, SIGINT);

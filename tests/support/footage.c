@@ -49,10 +49,3 @@ const char *footage_model(void) {
     }
     return path;
 }
-
-json_t *footage_lines(const char *text) {
-    json_t *lines = json_array();
-    for (const char *end; (end = strchr(text, '\n')); text = end + 1)
-        assert_int_equal(json_array_append_new(lines, json_loadb(text, (size_t)(end - text), 0, NULL)), 0);
-    return lines;
-}

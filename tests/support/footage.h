@@ -3,8 +3,6 @@
 #include "data/video.h"
 #include "data/video/process.h"
 
-#include <jansson.h>
-
 enum { FOOTAGE_WIDTH = 128, FOOTAGE_HEIGHT = 96 };
 extern const Box FOOTAGE_RED_SPOT;
 
@@ -13,5 +11,3 @@ const char *footage_make(const char *name, int frames, const char *const *option
 void footage_run_ffmpeg(const char *const *arguments);
 
 const char *footage_model(void); // the path of spots_model
-
-json_t *footage_lines(const char *text); // an array of the JSON lines

@@ -58,9 +58,13 @@ const char *scratch_text(const char *name, const char *text) {
     return path;
 }
 
-Outcome run_program(const char *const *arguments) {
+const char *program_path(void) {
     const char *program = getenv("ESPALIER");
-    return run_other(program ? program : "build/espalier", arguments);
+    return program ? program : "build/espalier";
+}
+
+Outcome run_program(const char *const *arguments) {
+    return run_other(program_path(), arguments);
 }
 
 Outcome run_other(const char *program, const char *const *arguments) {

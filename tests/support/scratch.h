@@ -16,7 +16,9 @@ typedef struct {
     const char *out, *err;
 } Outcome;
 
-// Runs $ESPALIER, without a shell.
+const char *program_path(void); // $ESPALIER, or else build/espalier
+
+// Runs it, without a shell.
 Outcome run_program(const char *const *arguments);
 #define RUN_ESPALIER(...) run_program((const char *const[]){__VA_ARGS__, NULL})
 

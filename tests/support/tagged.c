@@ -20,17 +20,6 @@ void put_labelled(const char *stem, const char *objects) {
     free(xml);
 }
 
-json_t *run_for_json(const char *const *arguments) {
-    static json_t *result;
-    Outcome outcome = run_program(arguments);
-    if (outcome.status)
-        fail_msg("%s", outcome.err);
-    json_decref(result);
-    result = json_loads(outcome.out, 0, NULL);
-    assert_non_null(result);
-    return result;
-}
-
 json_t *subset_with(const json_t *result, const char *value) {
     const json_t *subsets = json_object_get(result, "subsets");
     for (size_t i = 0; i < json_array_size(subsets); i++)
@@ -38,9 +27,4 @@ json_t *subset_with(const json_t *result, const char *value) {
             return json_array_get(subsets, i);
     fail_msg("no subset is '%s'", value);
     return NULL;
-}
-
-double number_in(const json_t *object, const char *key) {
-    assert_true(json_is_number(json_object_get(object, key)));
-    return json_number_value(json_object_get(object, key));
 }

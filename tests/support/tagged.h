@@ -1,6 +1,6 @@
-// Labelled photos and the program's JSON, for the tests of tags and splits.
+// Labelled photos, for the tests of tags and splits.
 #pragma once
-#include <jansson.h>
+#include "tests/support/results.h"
 
 #define BOX_XML(name, flags, left, right)                                                                              \
     "<object><name>" name "</name>" flags "<bndbox><xmin>" #left "</xmin><ymin>0</ymin><xmax>" #right                  \
@@ -9,11 +9,5 @@
 // STEM.jpg as from put_photo, and STEM.xml with those objects. BOX_XML(name, "", 0, 32) is its white patch.
 void put_labelled(const char *stem, const char *objects);
 
-// What the program prints when it succeeds. Valid until the next call.
-json_t *run_for_json(const char *const *arguments);
-#define RUN_FOR_JSON(...) run_for_json((const char *const[]){__VA_ARGS__, "--json", NULL})
-
 // The entry of subsets[] with that value, which must exist.
 json_t *subset_with(const json_t *result, const char *value);
-
-double number_in(const json_t *object, const char *key);

@@ -17,8 +17,7 @@ static char *home;
 int workspace_enter(void **state) {
     (void)state;
     char *folder = text_copy(scratch_path("workspace-XXXXXX"));
-    const char *named = getenv("ESPALIER");
-    char *program = realpath(named ? named : "build/espalier", NULL); // so that it can be run from there
+    char *program = realpath(program_path(), NULL); // so that it can be run from there
     if (program)
         setenv("ESPALIER", program, 1);
     free(program);
