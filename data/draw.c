@@ -12,7 +12,7 @@
 static const Ink CLASS_INKS[] = {0xFFC21A, 0xFF3D7F, 0x22C7F2, 0xFF7A1F, 0x9B5CFF, 0xF5F5F5,
                                  0x2F6BFF, 0xE02424, 0x2EE6B8, 0xFFA3D7, 0xB8F22E, 0x9C5A2B};
 
-static Ink class_ink(int class_index) {
+Ink class_ink(int class_index) {
     return CLASS_INKS[class_index % COUNT_OF(CLASS_INKS)];
 }
 

@@ -4,6 +4,8 @@
 
 #include <cairo.h>
 
+uint32_t class_ink(int class_index); // 0xRRGGBB
+
 // Boxes with their class names, and scores where these are not negative, drawn in place at a weight that suits the
 // image's size.
 void draw_detections(Image *image, const Detection *detections, int count, char *const *class_names);

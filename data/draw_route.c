@@ -7,7 +7,6 @@
 
 // Blue for "go": green would be lost on grass, and to those who confuse it with red.
 static const Ink SIGNAL_INKS[] = {[SIGNAL_GO] = 0x1E90FF, [SIGNAL_STOP] = 0xE8202A, [SIGNAL_LOST] = 0x5A5A5A};
-enum { TRUNK_INK = 0xFFC21A };
 
 typedef struct {
     const RouteSketch *sketch;
@@ -46,10 +45,10 @@ static void paint_end_point(cairo_t *cairo, const RouteSketch *sketch, double li
 
 // Without tags, which would hide the far end of the rows.
 static void paint_trunks(cairo_t *cairo, const RouteSketch *sketch, double line) {
-    pen_ink(cairo, TRUNK_INK, 1);
     cairo_set_line_width(cairo, line / 2);
     for (int i = 0; i < sketch->trunk_count; i++) {
         Box box = sketch->trunks[i].box;
+        pen_ink(cairo, class_ink(sketch->trunks[i].class_index), 1);
         cairo_rectangle(cairo, box.left, box.top, box.right - box.left, box.bottom - box.top);
         cairo_stroke(cairo);
         cairo_arc(cairo, (box.left + box.right) / 2, box.bottom, 1.5 * line, 0, 2 * M_PI);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "data/codec.h"
 #include "data/draw.h"
+#include "data/draw_route.h"
 #include "data/plot.h"
 #include "tests/support/scratch.h"
 
@@ -51,6 +52,21 @@ static void a_box_lies_on_its_pixels_with_its_tag_above(void **state) {
     assert_in_range(drawn.top, 64, 72);
     assert_int_equal(colour_at(&image, 101, 120), GREY);
     assert_int_equal(colour_at(&image, 99, 120), GREY);
+    free(image.pixels);
+}
+
+// Without a list of classes, person comes before trunk.
+static void a_route_tells_trunks_from_obstacles_in_any_order_of_classes(void **state) {
+    (void)state;
+    Image image = grey_image(640, 480);
+    draw_route(&image, &(RouteSketch){.caption = "blocked",
+                                      .trunks = &(Detection){{100, 200, 120, 300}, 0.5F, 1},
+                                      .obstacles = &(Detection){{300, 200, 360, 400}, 0.5F, 0},
+                                      .trunk_count = 1,
+                                      .obstacle_count = 1,
+                                      .class_names = (char *[]){"person", "trunk"}});
+    assert_int_equal(colour_at(&image, 110, 300), SECOND_CLASS);
+    assert_int_equal(colour_at(&image, 300, 300), FIRST_CLASS);
     free(image.pixels);
 }
 
@@ -164,6 +180,7 @@ static void the_extension_chooses_the_format(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_box_lies_on_its_pixels_with_its_tag_above),
+        cmocka_unit_test(a_route_tells_trunks_from_obstacles_in_any_order_of_classes),
         cmocka_unit_test(names_are_plain_text_and_scores_are_optional),
         cmocka_unit_test(boxes_are_drawn_on_images_of_any_shape),
         cmocka_unit_test(heat_follows_its_extent),
