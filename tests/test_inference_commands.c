@@ -71,6 +71,7 @@ static void detect_reports_boxes_in_the_photos_pixels(void **state) {
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--classes", "red,blu"), 2, "did you mean 'blue'");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--json=1"), 2, "--json takes no value");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--c=1"), 2, "--c is short for more than one option");
+    expect_failure(RUN_ESPALIER("detect", model_path, photo, "--out", scratch_path("a.jpg")), 1, "takes a folder");
     assert_contains(RUN_ESPALIER("help", "detect").out, "usage: espalier detect");
     expect_failure(RUN_ESPALIER("detect", model_path, photo, "--size", "60"), 1, "64");
 }

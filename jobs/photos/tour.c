@@ -1,5 +1,6 @@
 #include "jobs/photos/tour.h"
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -19,6 +20,10 @@ typedef struct {
 } Visitor;
 
 bool tour_open(Tour *tour, char *const *inputs, int count, Error *error) {
+    const char *out = tour->out ? tour->out : "";
+    if ((text_ends_with(out, ".jpg") || text_ends_with(out, ".png") || text_ends_with(out, ".mp4")) &&
+        !folder_exists(out))
+        return FAIL(error, "%s: --out takes a folder, in which each result is named after its input", out);
     if (!(tour->stills_only ? photo_files_list : photo_files_list_with_videos)(&tour->files, inputs, count, tour->out,
                                                                                error))
         return false;
