@@ -37,6 +37,11 @@ static void list_commands(FILE *stream) {
     fputs("Espalier trains, prunes and explains YOLOv5 detectors.\n\nusage: espalier COMMAND [--help]\n\n", stream);
     for (int i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-9s %-28s %s\n", commands[i]->name, commands[i]->arguments, commands[i]->summary);
+    fputs(
+        "\nDATA is a folder as a labelling tool left it, a darknet .data file, a YOLO data.yaml or a COCO JSON file.\n"
+        "MODEL is a .safetensors file of Espalier's, a YOLOv5 .pt, or a darknet .weights with its cfg beside it.\n"
+        "INPUT is an image, a video, a folder of them, a camera such as /dev/video0, or an rtsp:// stream.\n",
+        stream);
     list_cfgs(stream);
 }
 

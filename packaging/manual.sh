@@ -34,12 +34,7 @@ espalier \\- $(sed -n '1s/^Espalier \(.*\)\.$/\1/p' <<<"$overview" | literal)
 .SH DESCRIPTION
 Results go to standard output; progress, warnings and errors go to standard error.
 Each command takes \\fB\\-\\-help\\fR.
-.TP
-.B DATA
-A folder as a labelling tool left it, a darknet .data file, a YOLO data.yaml or a COCO JSON file.
-.TP
-.B MODEL
-A .safetensors file of Espalier's, a YOLOv5 .pt, or a darknet .weights with its cfg beside it.
+$(literal <<<"$overview" | sed -En 's/^([A-Z]+) is (.)(.*)/.TP\n.B \1\n\u\2\3/p')
 $(literal <<<"$overview" | sed -En 's/^(CFG|RECIPE):(.*)/.TP\n.B \1\nA file, or one of these names:\2./p')
 .SH COMMANDS
 END
