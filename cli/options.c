@@ -113,8 +113,10 @@ static bool refuse_option(const Parser *parser, const char *given, Error *error)
                         names[i]);
         first = names[i];
     }
-    return FAIL(error, "unknown option %s; did you mean --%s?", given,
-                text_nearest(start, names, parser->option_count));
+    // A slip of the hand keeps the first letter. Another tool's word, such as --img, is near nothing.
+    const char *nearest = text_nearest(start, names, parser->option_count);
+    return *nearest == g_ascii_tolower(*start) ? FAIL(error, "unknown option %s; did you mean --%s?", given, nearest)
+                                               : FAIL(error, "unknown option %s", given);
 }
 
 static bool takes_a(const Parser *parser, const char *value) {
@@ -159,8 +161,11 @@ bool options_parse(Parser *parser, int least, int most, Error *error) {
     }
     parser->arguments += optind;
     parser->argument_count -= optind;
-    if (parser->argument_count < least || (most >= 0 && parser->argument_count > most))
+    if (parser->argument_count < least)
         return FAIL(error, "%s takes %s", parser->command, parser->usage);
+    if (most >= 0 && parser->argument_count > most)
+        return FAIL(error, "%s takes %s, and was given more; a name with spaces needs quotes", parser->command,
+                    *parser->usage ? parser->usage : "only options");
     parser->misused = false;
     darknet_use_names(names);
     return true;

@@ -139,7 +139,8 @@ static bool assign_roles(Router *router, const char *path, Error *error) {
     if (!route_roles(model->class_names, count, router->trunks, router->obstacles, router->blind, router->roles,
                      error)) {
         Error cause = *error;
-        return FAIL(error, "%s: %s (see --trunks, --obstacles and --blind)", path, cause.message);
+        return FAIL(error, "%s: %s (see --trunks, --obstacles and --blind; 'espalier info' lists its classes)", path,
+                    cause.message);
     }
     const char *example = NULL;
     for (int i = count - 1; i >= 0; i--)

@@ -12,6 +12,7 @@
 #include "jobs/report.h"
 
 #include <limits.h>
+#include <math.h>
 #include <omp.h>
 #include <signal.h>
 
@@ -55,8 +56,9 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
     option_text(parser, "freeze", "LAYERS", &choices->freeze,
                 "leave these layers as they are: stem,down4 or stem..pool32");
     option_text(parser, "sparsity", "auto|LAMBDA", &choices->sparsity,
-                defaults->sparsity == 0 ? "L1 on the BN gammas, to prepare for pruning (default: none)"
-                                        : "L1 on the BN gammas, to prepare for pruning (default: auto)");
+                defaults->sparsity == 0
+                    ? "L1 on the BN gammas; auto prepares a later prune to the goal below (default: none)"
+                    : "L1 on the BN gammas, to prepare for pruning (default: auto)");
     option_flag(parser, "sync-bn", &choices->sync_bn,
                 "under mpirun: batch norm sees every process's images (default: if each has under 8)");
     option_flag(parser, "no-sync-bn", &choices->no_sync_bn, "under mpirun: it sees only its own process's");
@@ -105,6 +107,16 @@ static bool apply_choices(Parser *parser, const Choices *choices, Recipe *recipe
     parser->misused = (choices->sparsity && !recipe_set_sparsity(recipe, choices->sparsity, error)) ||
                       (choices->freeze && !recipe_set_freeze(recipe, choices->freeze, error));
     return !parser->misused;
+}
+
+// Without pruning, a goal only tells automatic sparsity how far to go, and would otherwise pass unnoticed.
+static bool check_goal_is_used(Parser *parser, const Choices *choices, const RunRequest *request, Error *error) {
+    for (int kind = 0; kind < GOAL_KIND_COUNT; kind++)
+        if (!isnan(choices->goals.values[kind]) && !request->prunes && request->recipe.sparsity != SPARSITY_AUTO)
+            return FAIL_USAGE(parser, error,
+                              "%s removes no channels, and --%s only steers --sparsity auto; slim prunes",
+                              parser->command, goal_names[kind]);
+    return true;
 }
 
 static bool check_usage(Parser *parser, const RunRequest *request, Error *error) {
@@ -162,7 +174,8 @@ bool training_prepare(Training *training, Parser *parser, bool from_cfg, Error *
     else
         *(from_cfg ? &request->cfg : &request->weights) = parser->arguments[0];
     if (!check_usage(parser, request, error) || (request->resume && !run_recall(request, error)) ||
-        !apply_choices(parser, &choices, &request->recipe, error) || !launch_open_compute(&training->compute, error))
+        !apply_choices(parser, &choices, &request->recipe, error) ||
+        !check_goal_is_used(parser, &choices, request, error) || !launch_open_compute(&training->compute, error))
         return false;
     signal(SIGXFSZ, SIG_IGN); // a limit on file size is then reported like a full disk
     training->run.workshop = (Workshop){.device = training->compute.device,

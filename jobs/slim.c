@@ -212,6 +212,7 @@ static void announce(const Recipe *recipe) {
     else
         log_note("%d epochs: %d dense, %d with sparsity, a cut to --%s %g, and %d of fine-tuning", recipe->epochs,
                  dense, sparse, goal_names[recipe->goal], recipe->goal_value, tuning);
+    log_note("  at %d pixels; the time left is for one stage", recipe->size);
 }
 
 bool slim(const Run *run, Slimming *slimming, Error *error) {

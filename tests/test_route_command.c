@@ -177,6 +177,7 @@ static void nothing_switches_people_off_silently(void **state) {
     (void)state;
     const char *model, *scene = add_scene(&model);
     expect_failure(RUN_ESPALIER("route", model, scene, "--trunks", "red"), 1, "nothing would ever block");
+    expect_failure(RUN_ESPALIER("route", model, scene, "--trunks", "tree"), 1, "'espalier info' lists its classes");
     expect_failure(RUN_ESPALIER("route", model, scene, "--classes", "red"), 2, "could hide people");
     expect_failure(RUN_ESPALIER("route", model, scene, "--obstacle-conf", "1"), 2, "to 0.5");
     Outcome blind = RUN_ESPALIER("route", model, scene, "--trunks", "red", "--blind", "--json");

@@ -115,6 +115,8 @@ static bool build_model(Run *run, const RunRequest *request, Cfg *cfg, const Mod
     if (!run->model)
         return false;
     model_initialize(run->model, (uint64_t)request->recipe.seed);
+    if (!request->weights)
+        log_note("Starting from scratch; pretrained --weights need fewer images and epochs");
     if (source ? !load_weights(run, request, source, error)
                : request->weights && !darknet_load_backbone(run->model, request->weights, error))
         return false;

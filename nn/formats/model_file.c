@@ -262,12 +262,21 @@ static Model *read_ours(const char *path, Extras *extras, Error *error) {
 
 typedef enum { FILE_REFUSED, FILE_SAFETENSORS, FILE_ZIP, FILE_DARKNET } FileKind;
 
+static const char *why_unopened(const char *path, int cause) {
+    if (folder_exists(path))
+        return "is a folder, not a model file; a run's model is its best.safetensors or, from slim, pruned.safetensors";
+    if (cause == ENOENT && text_ends_with(path, ".pt"))
+        return "No such file; Espalier downloads nothing, and the official weights are at "
+               "https://github.com/ultralytics/yolov5/releases/tag/v7.0";
+    return strerror(cause);
+}
+
 // From the first bytes, so that a large file of another kind is refused at once.
 static FileKind identify(const char *path, Error *error) {
     char start[64] = {0};
     FILE *file = folder_exists(path) ? NULL : fopen(path, "rbe");
     if (!file) {
-        error_set(error, "%s: %s", path, folder_exists(path) ? "is a folder, not a model file" : strerror(errno));
+        error_set(error, "%s: %s", path, why_unopened(path, errno));
         return FILE_REFUSED;
     }
     size_t size = fread(start, 1, sizeof start - 1, file);
