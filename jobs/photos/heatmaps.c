@@ -197,7 +197,8 @@ static bool explain_group(Heatmaps *job, int group, Error *error) {
     for (int method = 0; wanted && method < METHOD_COUNT; method++)
         for (int i = 0; ok && i < job->viewer_count; i++)
             ok = (job->method != method && job->method != METHOD_COUNT) || write_map(job, &members[i], method, error);
-    ok = ok && (!job->sheet.count || write_sheet(job, members, error));
+    if (ok && job->maps && job->sheet.count)
+        ok = write_sheet(job, members, error);
     gallery_free(&job->sheet);
     for (int i = 0; i < job->viewer_count; i++)
         members_free(&members[i]);
