@@ -114,7 +114,8 @@ static void members_free(Members *members) {
 // The path of a PNG file, which the caller frees. `number` tells models apart, unless it is 0.
 static char *picture_path(Heatmaps *job, const Members *members, const char *word, int number, Error *error) {
     const char *name = members->count ? members->viewer->search.model->class_names[members->items->class_index] : "";
-    char *label = job->scope == PER_DETECTION ? text_format("%s-%d-%s", word, members->places[0] + 1, name)
+    int place = members->count ? members->places[0] + 1 : 0;
+    char *label = job->scope == PER_DETECTION ? text_format("%s-%d-%s", word, place, name)
                   : job->scope == PER_CLASS   ? text_format("%s-%s", word, name)
                   : number                    ? text_format("%s-model%d", word, number)
                                               : text_copy(word);
