@@ -40,6 +40,8 @@ static void a_printed_recipe_reads_back_the_same(void **state) {
     recipe.augmentation.perspective = 0.001f;
     recipe.augmentation.scale = 0.95f;
     recipe.seed = 2147483647;
+    recipe.score = SCORE_SHARE; // the last of its choices
+    recipe.sync_bn = SYNC_BN_OFF;
     recipe.sparsity = SPARSITY_AUTO;
     assert_true(recipe_set_freeze(&recipe, "stem..down8, pool32", &error));
     assert_string_equal(recipe_difference(&recipe, &again), "seed");

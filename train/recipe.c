@@ -26,7 +26,7 @@ static const char *const anchor_words[] = {"kmeans", "auto", "keep"};
 static const char *const head_words[] = {"fresh", "inherit"};
 static const char *const sync_words[] = {"auto", "on", "off"};
 static const char *const optimizer_words[] = {"sgd", "adamw"};
-static const char *const score_words[] = {"auto", "gamma", "magnitude", "taylor"};
+static const char *const score_words[] = {"auto", "gamma", "magnitude", "taylor", "share"};
 static const char *const curve_words[] = {"linear", "cosine"};
 
 #define OTHER(its_kind, field) .kind = (its_kind), .offset = offsetof(Recipe, field)
