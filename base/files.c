@@ -1,6 +1,5 @@
 #include "base/files.h"
 
-#include "base/durable.h"
 #include "base/memory.h"
 #include "base/text.h"
 

@@ -11,6 +11,18 @@ char *file_read_text(const char *path, size_t limit, Error *error);
 
 // Replaces the file in one step: a reader, or a crash, sees the old contents or the new.
 bool file_write(const char *path, const void *bytes, size_t size, Error *error);
+#define PARTIAL_SUFFIX ".partial" // on its name until then
+
+// Creates the file if need be. A failure may leave part of the text behind.
+bool file_append(const char *path, const char *text, Error *error);
+
+// Waits until a file's contents, or a folder's names, are on the disk.
+bool file_sync(const char *path, Error *error);
+
+bool file_remove(const char *path, Error *error); // succeeds if there is no such file
+
+// Whether the error is one of writing, syncing or removing a file, or of creating a folder.
+bool error_is_of_writing(const Error *error);
 
 // The same for every path that leads to one file or folder, and empty if there is none.
 typedef struct {

@@ -53,7 +53,7 @@ bool check_model_name(Parser *parser, const char *out, Error *error) {
 }
 
 void print_variants(const Variant *variants, int count) {
-    Table table = variants_table(variants, count);
+    VariantTable table = variants_table(variants, count);
     for (int row = 0; row < table.rows; row++) {
         printf("%-12s", table.cells[row][0]);
         for (int column = 1; column < table.columns; column++)

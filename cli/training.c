@@ -1,6 +1,5 @@
 #include "cli/training.h"
 
-#include "base/durable.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -34,8 +33,9 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
         [ANCHORS_KEEP] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep)",
         [ANCHORS_BY_CLASSES] = "cluster the labels; cluster if the anchors fit badly; or keep them (default: keep, or "
                                "auto for new classes)"};
-    *choices = (Choices){NULL,  NULL,  NULL,  UNSET, UNSET, UNSET, UNSET, UNSET, UNSET,
-                         UNSET, UNSET, UNSET, UNSET, UNSET, UNSET, false, false, {{0}, NULL}};
+    choices->epochs = choices->size = choices->batch = choices->seed = choices->patience = choices->rounds = UNSET;
+    choices->anchors = choices->optimizer = choices->curve = choices->score = UNSET;
+    choices->rate = choices->most_drop = UNSET;
     option_text(parser, "recipe", "RECIPE", &choices->file,
                 "rates, schedule, augmentation and loss gains; options win");
     option_integer(parser, "epochs", &choices->epochs, 1, MOST_EPOCHS, "in all (default: sized from the data)");
@@ -142,7 +142,7 @@ static void take_study(RunRequest *request, const Parser *parser) {
 
 bool training_prepare(Training *training, Parser *parser, bool from_cfg, Error *error) {
     RunRequest *request = &training->request;
-    Choices choices;
+    Choices choices = {0};
     int cache = 4096;
     option_text(parser, "out", "DIR", &request->folder, "the run's folder");
     if (from_cfg) {

@@ -1,6 +1,6 @@
 #include "data/json_list.h"
 
-#include "base/durable.h"
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 

@@ -45,7 +45,7 @@ Loader *loader_create(const Subset *samples, const LoaderOptions *options) {
         loader->class_map = duplicate(options->class_map, samples->dataset->class_count, sizeof(int));
     loader->cache = image_cache_create(&loader->samples, options->size, options->threads, options->cache_bytes);
     for (int i = 0; i < samples->count; i++)
-        loader->most_labels = GREATER(loader->most_labels, samples->dataset->samples[samples->indices[i]].label_count);
+        loader->most_labels = GREATER(loader->most_labels, subset_sample(samples, i)->label_count);
     loader->order = NEW(int, samples->count);
     loader->shuffled = NEW(int, samples->count);
     loader->order_epoch = -1;

@@ -143,7 +143,7 @@ static int compare_shapes(const void *first, const void *second) {
 static char **paths_by_shape(const Subset *samples) {
     const Sample **sorted = NEW(const Sample *, samples->count);
     for (int i = 0; i < samples->count; i++)
-        sorted[i] = &samples->dataset->samples[samples->indices[i]];
+        sorted[i] = subset_sample(samples, i);
     qsort(sorted, samples->count, sizeof(const Sample *), compare_shapes);
     char **paths = NEW(char *, samples->count);
     for (int i = 0; i < samples->count; i++)

@@ -47,7 +47,7 @@ static const Ids *find_ids(const CocoResults *results, const Sample *sample) {
 
 static bool read_ids(CocoResults *results, const Subset *samples, Error *error) {
     for (int i = 0; i < samples->count; i++) {
-        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        const Sample *sample = subset_sample(samples, i);
         if (!sample->coco_file || find_ids(results, sample))
             continue;
         APPEND(results->ids, results->ids_count, (Ids){sample->coco_file, json_array(), json_object()});

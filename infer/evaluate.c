@@ -51,7 +51,7 @@ static bool check_classes(const Subset *samples, const Model *model, const int *
     const Dataset *dataset = samples->dataset;
     bool *labelled = NEW(bool, dataset->class_count);
     for (int i = 0; i < samples->count; i++) {
-        const Sample *sample = &dataset->samples[samples->indices[i]];
+        const Sample *sample = subset_sample(samples, i);
         for (int j = 0; j < sample->label_count; j++)
             labelled[sample->labels[j].class_index] |= label_is_required(&sample->labels[j]);
     }
@@ -93,7 +93,7 @@ static int compare_items(const void *first, const void *second) {
 static Item *list_items(const Subset *samples, const Model *model, int size) {
     Item *items = NEW(Item, samples->count);
     for (int i = 0; i < samples->count; i++) {
-        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        const Sample *sample = subset_sample(samples, i);
         items[i] = (Item){.sample = sample, .letterbox = letterbox_for(model, sample->width, sample->height, size)};
     }
     qsort(items, (size_t)samples->count, sizeof *items, compare_items);

@@ -21,7 +21,7 @@ void scoring_check_limits(const Subset *samples, Protocol protocol, int most) {
     int of_class = !most && protocol == PROTOCOL_COCO ? COCO_MOST_DETECTIONS : scored_detections(most);
     int *counts = NEW(int, samples->dataset->class_count), crowded = 0, fullest = 0;
     for (int i = 0; i < samples->count; i++) {
-        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        const Sample *sample = subset_sample(samples, i);
         int total = 0;
         bool over = false;
         for (int j = 0; j < sample->label_count; j++)

@@ -26,7 +26,7 @@ static bool read_probes(Probes *probes, const Model *model, const Subset *sample
     int width = 0, height = 0;
     for (; probes->count < samples->count; probes->count++) {
         Photo *photo = &probes->probes[probes->count].photo;
-        const char *path = samples->dataset->samples[samples->indices[probes->count]].path;
+        const char *path = subset_sample(samples, probes->count)->path;
         if (!photo_read(path, model, model->size, false, photo, error))
             return false;
         width = GREATER(width, photo->letterbox.input_width);

@@ -62,7 +62,7 @@ static bool write_copy(const Job *job, int place, int copy, Image source, Image 
 }
 
 static bool write_copies(const Job *job, int place, Error *error) {
-    const Sample *sample = &job->training.dataset->samples[job->training.indices[place]];
+    const Sample *sample = subset_sample(&job->training, place);
     Image source = {0}, target = {0};
     bool ok = image_read(sample->path, &source, error) &&
               ((source.width == sample->width && source.height == sample->height) ||

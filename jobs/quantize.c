@@ -30,7 +30,7 @@ static bool has_known_label(const Subset *samples, const Model *model) {
     int *map = dataset_match_classes(samples->dataset, model->class_names, model->graph.heads.class_count);
     bool found = false;
     for (int i = 0; i < samples->count; i++) {
-        const Sample *sample = &samples->dataset->samples[samples->indices[i]];
+        const Sample *sample = subset_sample(samples, i);
         for (int j = 0; j < sample->label_count; j++)
             found |= label_is_required(&sample->labels[j]) && map[sample->labels[j].class_index] >= 0;
     }

@@ -7,7 +7,7 @@
 
 static void add_summary(const Run *run, const Slimming *slimming, Page *page) {
     const Workshop *workshop = &run->workshop;
-    Table table = variants_table(slimming->variants, VARIANT_COUNT);
+    VariantTable table = variants_table(slimming->variants, VARIANT_COUNT);
     page_text(page, "p", "%s: %d training and %d validation images, at %d pixels.", run->dataset->root,
               workshop->training.count, workshop->validation.count, run->recipe.size);
     fputs("<table>\n", page->stream);

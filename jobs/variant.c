@@ -51,14 +51,14 @@ bool variants_time(Variant *variants, int count, Device *device, Type precision,
     return ok;
 }
 
-Table variants_table(const Variant *variants, int count) {
+VariantTable variants_table(const Variant *variants, int count) {
     enum { SIZE_ROWS = 5 }; // the rest need data
     static const struct {
         const char *label;
         int decimals;
     } rows[TABLE_ROWS - 1] = {{"parameters", 0}, {"channels", 0}, {"GFLOPs", 3}, {"bytes", 0},   {"latency, ms", 2},
                               {"precision", 3},  {"recall", 3},   {"mAP50", 3},  {"mAP50-95", 3}};
-    Table table = {.rows = variants->scored ? TABLE_ROWS : 1 + SIZE_ROWS, .columns = count + 2};
+    VariantTable table = {.rows = variants->scored ? TABLE_ROWS : 1 + SIZE_ROWS, .columns = count + 2};
     double values[MOST_VARIANTS][TABLE_ROWS - 1] = {0};
     for (int i = 0; i < count; i++) {
         const Variant *own = &variants[i];

@@ -26,9 +26,9 @@ enum { MOST_VARIANTS = 4, TABLE_ROWS = 10, CELL_SIZE = 24 };
 typedef struct {
     int rows, columns;
     char cells[TABLE_ROWS][MOST_VARIANTS + 2][CELL_SIZE];
-} Table;
+} VariantTable;
 
-Table variants_table(const Variant *variants, int count);
+VariantTable variants_table(const Variant *variants, int count);
 
 // The model's architecture as a cfg that `train` takes, with the size and the anchors in use.
 bool architecture_write(const Model *model, const char *path, Error *error);

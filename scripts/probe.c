@@ -150,8 +150,7 @@ int main(int count, char **words) {
         fprintf(stderr, "probe: %s\n", error.message);
     if (device)
         device->close(device);
-    if (probe.model)
-        model_free(probe.model);
+    model_free(probe.model);
     if (probe.batches)
         fclose(probe.batches);
     free(path);

@@ -34,7 +34,7 @@ unsigned checkpoint_signature(const Recipe *recipe, const Subset *training, cons
         signature = sign(signature, teacher->values, teacher->graph.value_count * sizeof *teacher->values);
     }
     for (int i = 0; i < training->count; i++) {
-        const Sample *sample = &training->dataset->samples[training->indices[i]];
+        const Sample *sample = subset_sample(training, i);
         signature = sign(signature, sample->name, strlen(sample->name));
         for (int l = 0; l < sample->label_count; l++) {
             signature = sign(signature, &sample->labels[l].box, sizeof(Box));

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -40,9 +39,6 @@ bool history_parse(const char *text, History *history) {
     while (text[strspn(text, " \n")]) {
         Epoch epoch;
         for (int m = 0; m < MEASURE_COUNT; m++) {
-            epoch.measures[m] = NAN;
-            if (m >= MEASURE_VALIDATION_BOX_LOSS && *text == '\n')
-                continue; // not every checkpoint has these
             char *end;
             epoch.measures[m] = strtod(text, &end);
             if (end == text)

@@ -1,6 +1,5 @@
 #include "train/logs.h"
 
-#include "base/durable.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"

@@ -33,7 +33,7 @@ int run_epochs_for(const RunRequest *request, int images, double share) {
 static int count_labels(const Subset *subset) {
     int count = 0;
     for (int i = 0; i < subset->count; i++)
-        count += subset->dataset->samples[subset->indices[i]].label_count;
+        count += subset_sample(subset, i)->label_count;
     return count;
 }
 
@@ -209,10 +209,8 @@ static bool open_inputs(Run *run, const RunRequest *request, Error *error) {
     } else {
         free(record);
     }
-    if (source)
-        model_free(source);
-    if (cfg)
-        cfg_free(cfg);
+    model_free(source);
+    cfg_free(cfg);
     free(checkpoint);
     return ok;
 }
@@ -316,10 +314,8 @@ bool run_open(Run *run, const RunRequest *request, Error *error) {
 void run_close(Run *run) {
     if (run->lock > 0)
         close(run->lock);
-    if (run->model)
-        model_free(run->model);
-    if (run->teacher)
-        model_free(run->teacher);
+    model_free(run->model);
+    model_free(run->teacher);
     latencies_free(&run->latencies);
     free(run->workshop.starting_path);
     free(run->workshop.training.indices);

@@ -1,5 +1,4 @@
 // Who may write to a run's folder, and what may be removed from it.
-#include "base/durable.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"

@@ -28,8 +28,7 @@ Sparsity sparsity_create(const Model *model, const Goal *goal) {
 }
 
 void sparsity_free(Sparsity *sparsity) {
-    if (sparsity->model)
-        model_free(sparsity->model);
+    model_free(sparsity->model);
     free(sparsity->penalty);
     free(sparsity->scores);
     free(sparsity->scratch);

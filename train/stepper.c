@@ -109,8 +109,7 @@ bool stepper_open(Stepper *stepper, const Workshop *workshop, const Model *model
 }
 
 void stepper_close(Stepper *stepper) {
-    if (stepper->engine)
-        engine_free(stepper->engine);
+    engine_free(stepper->engine);
     free(stepper->targets);
     *stepper = (Stepper){0};
 }

@@ -1,24 +1,21 @@
 #include "train/trainer.h"
 
-#include "base/durable.h"
 #include "base/files.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "data/draw.h"
 #include "train/checkpoint.h"
 #include "train/divergence.h"
 #include "train/meter.h"
+#include "train/preview.h"
 #include "train/sparsity.h"
-#include "train/worker.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
-    PICTURED_IMAGES = 32,
     MOST_SKIPS = 5,              // in a row
     MOST_SCALING_SKIPS = 30,     // loss scaling finds its scale by skipping steps
     MOST_FAILED_VALIDATIONS = 3, // in a row; unsettled BN statistics can overflow for a while
@@ -72,33 +69,6 @@ static bool open_tools(Trainer *trainer, Error *error) {
     if (recipe->sparsity != 0)
         trainer->sparsity = sparsity_create(model, &workshop->goal);
     return true;
-}
-
-static bool draw_first_batches(Trainer *trainer, Error *error) {
-    const Recipe *recipe = trainer->recipe;
-    int own = trainer->worker.stepper.share.count;
-    int batches = LESSER(DIVIDE_UP(PICTURED_IMAGES, own), trainer->schedule.batches), target_count = 0;
-    size_t batch_bytes = (size_t)own * recipe->size * recipe->size * 3;
-    uint8_t *pixels = NEW(uint8_t, batches * batch_bytes + IMAGE_SLACK);
-    Target *targets = NULL;
-    Augmentation augmentation = schedule_augmentation(recipe, 0);
-    bool ok = true;
-    for (int index = 0; ok && index < batches; index++) {
-        Batch batch;
-        ok = loader_batch(trainer->worker.loader, &augmentation, 0, index, &batch, error) &&
-             stepper_render(&trainer->worker.stepper, &batch, pixels + index * batch_bytes, error);
-        for (int i = 0; ok && i < batch.target_count; i++) {
-            Target target = batch.targets[i];
-            target.image += index * own;
-            if (target.image < PICTURED_IMAGES)
-                APPEND(targets, target_count, target);
-        }
-    }
-    ok = ok && draw_batch(pixels, LESSER(batches * own, PICTURED_IMAGES), recipe->size, targets, target_count,
-                          trainer->model->class_names, trainer->picture_path, error);
-    free(pixels);
-    free(targets);
-    return ok;
 }
 
 static bool save_best(Trainer *trainer, Error *error) {
@@ -293,7 +263,8 @@ static bool run_epoch(Trainer *trainer, Error *error) {
 static bool begin(Trainer *trainer, const Model *start, Error *error) {
     trainer->model = model_copy(start);
     trainer->model->size = trainer->recipe->size;
-    return open_tools(trainer, error) && save(trainer, error) && draw_first_batches(trainer, error);
+    return open_tools(trainer, error) && save(trainer, error) &&
+           preview_draw(&trainer->worker, trainer->picture_path, error);
 }
 
 static bool resume(Trainer *trainer, Error *error) {
@@ -312,7 +283,7 @@ static bool resume(Trainer *trainer, Error *error) {
         ok = open_tools(trainer, error) && (!checkpoint.batches || prepare_sparsity(trainer, error)) &&
              checkpoint_restore(&checkpoint, trainer->worker.stepper.engine, trainer->recipe, &trainer->sparsity,
                                 error) &&
-             (file_exists(trainer->picture_path) || draw_first_batches(trainer, error));
+             (file_exists(trainer->picture_path) || preview_draw(&trainer->worker, trainer->picture_path, error));
     checkpoint_close(&checkpoint);
     return ok;
 }

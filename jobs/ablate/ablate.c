@@ -9,7 +9,7 @@
 
 static bool has_labels(const Subset *subset) {
     for (int i = 0; i < subset->count; i++)
-        if (subset->dataset->samples[subset->indices[i]].label_count)
+        if (subset_sample(subset, i)->label_count)
             return true;
     return false;
 }

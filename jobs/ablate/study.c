@@ -1,5 +1,4 @@
 // The study's folder, and the record that keeps runs of different settings from standing in one table.
-#include "base/durable.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"

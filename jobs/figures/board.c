@@ -1,6 +1,5 @@
 #include "jobs/figures/board.h"
 
-#include "base/durable.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"

@@ -13,7 +13,7 @@ enum { PHOTOS = 4, MISTAKE_COLUMNS = 4 };
 static int choose_samples(const Subset *samples, const Sample **chosen) {
     int *labelled = NULL, count = 0;
     for (int i = 0; i < samples->count; i++)
-        if (samples->dataset->samples[samples->indices[i]].label_count)
+        if (subset_sample(samples, i)->label_count)
             APPEND(labelled, count, samples->indices[i]);
     int wanted = LESSER(count, PHOTOS);
     for (int i = 0; i < wanted; i++)
