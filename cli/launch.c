@@ -92,7 +92,7 @@ bool launch_open_compute(Compute *compute, Error *error) {
     if (compute->device_choice == DEVICE_AUTO)
         compute->device_choice = gpu_is_present() ? DEVICE_CUDA : DEVICE_CPU;
     log_note("%d processes, %d on this machine", team->size, team->local_size);
-    if (team->idle_cores && compute->threads != 1)
+    if (team->idle_cores && !compute->threads && getenv("OMPI_COMM_WORLD_SIZE"))
         log_warning("%d of this machine's cores were given to no process; mpirun --bind-to none uses them all",
                     team->idle_cores);
     team_summon(team);

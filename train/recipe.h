@@ -1,4 +1,4 @@
-// Everything that decides what a training run learns, apart from its model and its data. docs/training.md has the keys.
+// Everything that decides what a training run learns, apart from its model and its data. docs/recipes.md has the keys.
 #pragma once
 #include "data/anchors.h"
 #include "data/loader.h"
