@@ -53,6 +53,24 @@ static Caption tag_caption(cairo_t *cairo, const Overlay *overlay, const Detecti
     return caption;
 }
 
+// In a crowd, tags would bury the heat. A box is in one if its tag comes within its own height of another box.
+static bool stands_apart(const Overlay *overlay, int index, Box tag) {
+    float reach = tag.bottom - tag.top;
+    Box around = {tag.left - reach, tag.top - reach, tag.right + reach, tag.bottom + reach};
+    for (int i = 0; i < overlay->count; i++)
+        if (i != index && shared_area(around, overlay->detections[i].box) > 0)
+            return false;
+    return true;
+}
+
+static void paint_tag(cairo_t *cairo, Box tag, Ink ink, Caption *caption, float padding) {
+    pen_ink(cairo, ink, 1);
+    cairo_rectangle(cairo, tag.left, tag.top, tag.right - tag.left, tag.bottom - tag.top);
+    cairo_fill(cairo);
+    pen_ink(cairo, legible_on(ink), 1);
+    caption_show(cairo, caption, tag.left + padding, tag.top);
+}
+
 // Earlier detections choose their places first and are painted last, so the surest stay legible in a crowd.
 static void paint_tags(cairo_t *cairo, const Overlay *overlay) {
     Caption *captions = NEW(Caption, overlay->count);
@@ -64,12 +82,8 @@ static void paint_tags(cairo_t *cairo, const Overlay *overlay) {
                             ceil(captions[i].height), tags, i);
     }
     for (int i = overlay->count - 1; i >= 0; i--) {
-        Ink ink = class_ink(overlay->detections[i].class_index);
-        pen_ink(cairo, ink, 1);
-        cairo_rectangle(cairo, tags[i].left, tags[i].top, tags[i].right - tags[i].left, tags[i].bottom - tags[i].top);
-        cairo_fill(cairo);
-        pen_ink(cairo, legible_on(ink), 1);
-        caption_show(cairo, &captions[i], tags[i].left + padding, tags[i].top);
+        if (!overlay->over_heat || stands_apart(overlay, i, tags[i]))
+            paint_tag(cairo, tags[i], class_ink(overlay->detections[i].class_index), &captions[i], padding);
         caption_free(&captions[i]);
     }
     free(tags);
@@ -83,7 +97,7 @@ static void paint_boxes(cairo_t *cairo, const Overlay *overlay) {
         Box box = overlay->detections[i].box;
         double left = roundf(box.left) + inset, top = roundf(box.top) + inset;
         cairo_rectangle(cairo, left, top, roundf(box.right) - inset - left, roundf(box.bottom) - inset - top);
-        pen_ink(cairo, class_ink(overlay->detections[i].class_index), 1);
+        pen_ink(cairo, class_ink(overlay->detections[i].class_index), overlay->over_heat ? 0.5 : 1);
         cairo_stroke(cairo);
     }
 }
@@ -126,8 +140,8 @@ void draw_on_image(Image *image, Painter paint, const void *context) {
 
 Overlay overlay_for(const Image *image, const Detection *detections, int count, char *const *class_names) {
     float side = sqrtf((float)image->width * image->height);
-    return (Overlay){image->width,       image->height, detections, count, class_names, fmaxf(1, roundf(side / 320)),
-                     fmaxf(9, side / 52)};
+    return (Overlay){image->width,        image->height, detections, count, class_names, fmaxf(1, roundf(side / 320)),
+                     fmaxf(9, side / 52), false};
 }
 
 static void paint_overlay(cairo_t *cairo, const void *overlay) {
@@ -138,6 +152,12 @@ void draw_detections(Image *image, const Detection *detections, int count, char 
     Overlay overlay = overlay_for(image, detections, count, class_names);
     if (count)
         draw_on_image(image, paint_overlay, &overlay);
+}
+
+void draw_detections_over_heat(Image *image, const Detection *detections, int count, char *const *class_names) {
+    Overlay overlay = overlay_for(image, detections, count, class_names);
+    overlay.over_heat = true;
+    draw_on_image(image, paint_overlay, &overlay);
 }
 
 static float mix(float from, float to, float share) {

@@ -9,6 +9,7 @@ uint32_t class_ink(int class_index); // 0xRRGGBB
 // Boxes with their class names, and scores where these are not negative, drawn in place at a weight that suits the
 // image's size.
 void draw_detections(Image *image, const Detection *detections, int count, char *const *class_names);
+void draw_detections_over_heat(Image *image, const Detection *detections, int count, char *const *class_names);
 
 // The same as vectors, over a picture of `width` x `height` units.
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     int count;
     char *const *class_names;
     float line_width, text_size;
+    bool over_heat; // the lines let it through, and only boxes that stand apart get tags
 } Overlay;
 
 void draw_overlay(cairo_t *cairo, const Overlay *overlay);

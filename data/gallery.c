@@ -21,6 +21,7 @@ struct Panel {
     Box *outlines;
     int detection_count, outline_count;
     char *const *class_names;
+    bool heated;
 };
 
 static int panel_side(const Gallery *gallery) {
@@ -93,7 +94,8 @@ bool gallery_add(Gallery *gallery, const Exhibit *exhibit, Error *error) {
                    .outlines = duplicate(exhibit->outlines, exhibit->outline_count, sizeof(Box)),
                    .detection_count = exhibit->detection_count,
                    .outline_count = exhibit->outline_count,
-                   .class_names = exhibit->class_names};
+                   .class_names = exhibit->class_names,
+                   .heated = exhibit->heat != NULL};
     for (int i = 0; i < panel.detection_count; i++)
         panel.detections[i].box = place_box(panel.detections[i].box, part, panel.width, panel.height);
     for (int i = 0; i < panel.outline_count; i++)
@@ -146,7 +148,7 @@ static void paint_panel(cairo_t *cairo, const Panel *panel, double left, double 
     float spacing = sqrtf((float)(panel->width * panel->height) / (float)GREATER(panel->detection_count, 1));
     float text_size = fminf(fmaxf(spacing / 8, 5), 10);
     draw_overlay(cairo, &(Overlay){panel->width, panel->height, panel->detections, panel->detection_count,
-                                   panel->class_names, text_size < 10 ? 1 : 2, text_size});
+                                   panel->class_names, text_size < 10 ? 1 : 2, text_size, panel->heated});
     cairo_restore(cairo);
 }
 

@@ -75,7 +75,7 @@ bool heatmap_write_picture(const Heatmap *map, const Image *photo, Detections bo
     memcpy(picture.pixels, photo->pixels, (size_t)photo->width * photo->height * 3);
     float *heat = scaled_to_peak(map);
     draw_heat(&picture, heat, map->width, map->height, map->extent);
-    draw_detections(&picture, boxes.items, boxes.count, class_names);
+    draw_detections_over_heat(&picture, boxes.items, boxes.count, class_names);
     bool ok = image_write(path, &picture, error);
     free(heat);
     free(picture.pixels);

@@ -55,6 +55,19 @@ static void a_box_lies_on_its_pixels_with_its_tag_above(void **state) {
     free(image.pixels);
 }
 
+static void over_heat_only_a_box_that_stands_apart_has_a_tag(void **state) {
+    (void)state;
+    Image image = grey_image(320, 240);
+    const Detection found[] = {
+        {{20, 80, 30, 120}, 0.9F, 1}, {{36, 84, 44, 116}, 0.8F, 1}, {{200, 80, 240, 160}, 0.7F, 0}};
+    draw_detections_over_heat(&image, found, COUNT_OF(found), names);
+    Box tag = extent_of(&image, FIRST_CLASS, 0);
+    assert_true(tag.left == 200 && tag.bottom == 80);
+    assert_true(extent_of(&image, SECOND_CLASS, 0).right == 0);
+    assert_in_range(colour_at(&image, 20, 100) >> 16, 158, 161); // half-way from the grey to the class's red
+    free(image.pixels);
+}
+
 // Without a list of classes, person comes before trunk.
 static void a_route_tells_trunks_from_obstacles_in_any_order_of_classes(void **state) {
     (void)state;
@@ -180,6 +193,7 @@ static void the_extension_chooses_the_format(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_box_lies_on_its_pixels_with_its_tag_above),
+        cmocka_unit_test(over_heat_only_a_box_that_stands_apart_has_a_tag),
         cmocka_unit_test(a_route_tells_trunks_from_obstacles_in_any_order_of_classes),
         cmocka_unit_test(names_are_plain_text_and_scores_are_optional),
         cmocka_unit_test(boxes_are_drawn_on_images_of_any_shape),
