@@ -49,7 +49,7 @@ static json_t *study_json(const Study *study) {
     for (int i = 0; i < study->row_count; i++)
         json_array_append_new(rows, row_json(study, &study->rows[i]));
     return json_pack("{ss si ss si si so}", "split", split_name(study->split), "images", study->scored.count,
-                     "protocol", protocol_name(study->protocol), "seeds", study->seed_count, "epochs",
+                     "protocol", protocol_names[study->protocol], "seeds", study->seed_count, "epochs",
                      study->request.recipe.epochs, "rows", rows);
 }
 
@@ -65,7 +65,8 @@ static bool parse(Study *study, Training *training, OptionList *by, Parser *pars
     int split = 0, protocol = 0;
     option_integer(parser, "seeds", &study->seed_count, 1, MOST_SEEDS, "runs of each row, from --seed on (default: 3)");
     option_choice(parser, "split", "auto|val|test", &split, "the images to score (auto: test, if there are any)");
-    option_choice(parser, "protocol", "coco|yolov5|voc", &protocol, "how to match and average (default: coco)");
+    option_among(parser, "protocol", protocol_names, PROTOCOL_COUNT, &protocol,
+                 "how to match and average (default: coco)");
     option_list(parser, "by", "TAG", by, "add a table by season, light, folder ...; may be repeated");
     option_text(parser, "tags", "FILE", &study->sheet, "a CSV file of tags (default: those in the data set)");
     option_text(parser, "classes", "A,B", &study->categories, "for results files: the names of category_id 0, 1 ...");

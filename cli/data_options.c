@@ -9,8 +9,8 @@ static Problems skipped;
 
 void data_options(Parser *parser) {
     option_flag(parser, "skip-bad", &skip_bad, "go on without the images and labels that are refused, and list them");
-    option_choice(parser, "labelled-on", "auto|upright|stored", &labelled_on,
-                  "how photos with an EXIF rotation were shown when labelled (default: auto)");
+    option_among(parser, "labelled-on", labelled_on_names, LABELLED_ON_COUNT, &labelled_on,
+                 "how photos with an EXIF rotation were shown when labelled (default: auto)");
 }
 
 DatasetOptions data_reading(void) {

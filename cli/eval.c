@@ -33,7 +33,8 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
     EvaluatorOptions defaults = evaluator_defaults(0, TYPE_F32);
     *eval = (Eval){.confidence = defaults.confidence, .iou = defaults.iou, .compute = {.int8 = INT8_OFFERED}};
     split_option(parser, &eval->split);
-    option_choice(parser, "protocol", "coco|yolov5|voc", &eval->protocol, "how to match and average (default coco)");
+    option_among(parser, "protocol", protocol_names, PROTOCOL_COUNT, &eval->protocol,
+                 "how to match and average (default coco)");
     option_list(parser, "by", "TAG", &eval->by, "add a table for each season, light, folder ...; may be repeated");
     option_text(parser, "tags", "FILE", &eval->sheet, "a CSV file of tags (default: those in the data set)");
     option_text(parser, "classes", "A,B", &eval->categories, "for a results file: the names of category_id 0, 1 ...");

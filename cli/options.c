@@ -17,27 +17,38 @@ static void declare(Parser *parser, Option option) {
 }
 
 void option_flag(Parser *parser, const char *name, bool *target, const char *help) {
-    declare(parser, (Option){OPTION_FLAG, name, "", help, target, 0, 0});
+    declare(parser, (Option){OPTION_FLAG, name, "", help, target, 0, 0, ""});
 }
 
 void option_text(Parser *parser, const char *name, const char *value, const char **target, const char *help) {
-    declare(parser, (Option){OPTION_TEXT, name, value, help, target, 0, 0});
+    declare(parser, (Option){OPTION_TEXT, name, value, help, target, 0, 0, ""});
 }
 
 void option_integer(Parser *parser, const char *name, int *target, int least, int most, const char *help) {
-    declare(parser, (Option){OPTION_INTEGER, name, "N", help, target, least, most});
+    declare(parser, (Option){OPTION_INTEGER, name, "N", help, target, least, most, ""});
 }
 
 void option_number(Parser *parser, const char *name, double *target, double least, double most, const char *help) {
-    declare(parser, (Option){OPTION_NUMBER, name, "X", help, target, least, most});
+    declare(parser, (Option){OPTION_NUMBER, name, "X", help, target, least, most, ""});
 }
 
 void option_choice(Parser *parser, const char *name, const char *words, int *target, const char *help) {
-    declare(parser, (Option){OPTION_CHOICE, name, words, help, target, 0, 0});
+    declare(parser, (Option){OPTION_CHOICE, name, words, help, target, 0, 0, ""});
+}
+
+void option_among(Parser *parser, const char *name, const char *const *words, int count, int *target,
+                  const char *help) {
+    option_choice(parser, name, "", target, help);
+    Option *option = &parser->options[parser->option_count - 1];
+    for (int i = 0; i < count; i++) {
+        g_strlcat(option->joined, i ? "|" : "", sizeof option->joined);
+        g_strlcat(option->joined, words[i], sizeof option->joined);
+    }
+    option->value = option->joined;
 }
 
 void option_list(Parser *parser, const char *name, const char *value, OptionList *target, const char *help) {
-    declare(parser, (Option){OPTION_LIST, name, value, help, target, 0, 0});
+    declare(parser, (Option){OPTION_LIST, name, value, help, target, 0, 0, ""});
 }
 
 static bool store_another(const Option *option, const char *text, Error *error) {

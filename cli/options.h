@@ -11,6 +11,7 @@ typedef struct {
     const char *name, *value, *help;
     void *target;
     double least, most;
+    char joined[64]; // the value, for option_among
 } Option;
 
 enum { MOST_OPTIONS = 48, MOST_REPEATS = 16 };
@@ -37,6 +38,9 @@ void option_integer(Parser *parser, const char *name, int *target, int least, in
 void option_number(Parser *parser, const char *name, double *target, double least, double most, const char *help);
 void option_choice(Parser *parser, const char *name, const char *words, int *target, const char *help);
 void option_list(Parser *parser, const char *name, const char *value, OptionList *target, const char *help);
+
+// A choice whose words the owner of its enum lists, since files or results use them too.
+void option_among(Parser *parser, const char *name, const char *const *words, int count, int *target, const char *help);
 
 // False if the command should stop. `most` is -1 for any number of arguments.
 bool options_parse(Parser *parser, int least, int most, Error *error);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "nn/formats/darknet_file.h"
 #include "prune/prune.h"
+#include "prune/scores.h"
 
 #include <math.h>
 
@@ -39,8 +40,8 @@ bool goal_options_check_table(Parser *parser, const GoalOptions *options, bool f
 }
 
 void cut_options(Parser *parser, int *score, int *rounds) {
-    option_choice(parser, "score", "auto|gamma|magnitude|taylor|share", score,
-                  "what ranks channels (auto: gamma after sparsity; otherwise taylor, or without data share)");
+    option_among(parser, "score", score_words, SCORE_KIND_COUNT, score,
+                 "what ranks channels (auto: gamma after sparsity; otherwise taylor, or without data share)");
     option_integer(parser, "rounds", rounds, 1, MOST_ROUNDS, "cut in this many steps (default: 1)");
 }
 

@@ -21,7 +21,7 @@ static void print_table(const Evaluation *evaluation, char *const *names, int cl
         if (evaluation->classes[i].label_count)
             print_row(&evaluation->classes[i], names[i]);
     printf("%d image%s, %s protocol. Precision, recall and F1 are at confidence %.3f, where F1 peaks.\n",
-           evaluation->image_count, evaluation->image_count == 1 ? "" : "s", protocol_name(evaluation->protocol),
+           evaluation->image_count, evaluation->image_count == 1 ? "" : "s", protocol_names[evaluation->protocol],
            evaluation->confidence);
 }
 
@@ -51,7 +51,7 @@ json_t *scores_json(const Evaluation *evaluation, char *const *names, int class_
             json_array_append_new(
                 classes, with_scores(json_pack("{so}", "class", json_text(names[i])), &evaluation->classes[i]));
     json_object_update_new(result, json_pack("{si ss sf so}", "images", evaluation->image_count, "protocol",
-                                             protocol_name(evaluation->protocol), "confidence", evaluation->confidence,
+                                             protocol_names[evaluation->protocol], "confidence", evaluation->confidence,
                                              "classes", classes));
     json_t *subsets = json_array();
     for (int i = 0; i < evaluation->part_count; i++) {

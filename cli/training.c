@@ -43,12 +43,15 @@ static void declare_recipe(Parser *parser, Choices *choices, const Recipe *defau
     option_integer(parser, "batch", &choices->batch, 1, MOST_BATCH,
                    "images in a batch, however many processes share it (default: 16)");
     option_integer(parser, "seed", &choices->seed, 0, INT_MAX, "of every random choice (default: 0)");
-    option_choice(parser, "anchors", "kmeans|auto|keep", &choices->anchors, anchor_help[defaults->anchors]);
-    option_choice(parser, "optimizer", "sgd|adamw", &choices->optimizer, "(default: sgd)");
+    option_among(parser, "anchors", anchor_words, COUNT_OF(anchor_words), &choices->anchors,
+                 anchor_help[defaults->anchors]);
+    option_among(parser, "optimizer", optimizer_words, COUNT_OF(optimizer_words), &choices->optimizer,
+                 "(default: sgd)");
     option_number(parser, "rate", &choices->rate, 1e-9, 10,
                   from_cfg ? "the learning rate (default: 0.01, or 0.001 for adamw)"
                            : "the learning rate, of which fine-tuning takes 0.3 (default: 0.01, or 0.001 for adamw)");
-    option_choice(parser, "schedule", "linear|cosine", &choices->curve, "how the rate falls (default: linear)");
+    option_among(parser, "schedule", curve_words, COUNT_OF(curve_words), &choices->curve,
+                 "how the rate falls (default: linear)");
     option_integer(parser, "patience", &choices->patience, 0, MOST_EPOCHS,
                    defaults->patience
                        ? "stop after this many epochs without a better score; 0 never stops (default: 100)"

@@ -37,7 +37,8 @@ typedef struct {
 enum { PROMPT_BYTES = 64 << 20 }; // under a second of decoding
 
 // The picture on which rotated photos were labelled, where a label does not show it.
-typedef enum { LABELLED_ON_AUTO, LABELLED_ON_UPRIGHT, LABELLED_ON_STORED } LabelledOn;
+typedef enum { LABELLED_ON_AUTO, LABELLED_ON_UPRIGHT, LABELLED_ON_STORED, LABELLED_ON_COUNT } LabelledOn;
+extern const char *const labelled_on_names[LABELLED_ON_COUNT];
 
 typedef struct {
     bool decode_images; // decode every image, so that broken and identical ones are found now; else only read headers

@@ -2,7 +2,7 @@
 #pragma once
 #include "data/dataset.h"
 
-typedef enum { PROTOCOL_COCO, PROTOCOL_YOLOV5, PROTOCOL_VOC } Protocol;
+typedef enum { PROTOCOL_COCO, PROTOCOL_YOLOV5, PROTOCOL_VOC, PROTOCOL_COUNT } Protocol;
 
 enum { IOU_THRESHOLDS = 10 }; // 0.50, 0.55 ... 0.95
 

@@ -20,10 +20,7 @@ struct Tally {
     bool limited;
 };
 
-const char *protocol_name(Protocol protocol) {
-    static const char *const names[] = {"coco", "yolov5", "voc"};
-    return names[protocol];
-}
+const char *const protocol_names[] = {[PROTOCOL_COCO] = "coco", [PROTOCOL_YOLOV5] = "yolov5", [PROTOCOL_VOC] = "voc"};
 
 Tally *tally_create(Protocol protocol, int class_count) {
     Tally *tally = NEW(Tally, 1);

@@ -2,7 +2,7 @@
 #pragma once
 #include "infer/matching.h"
 
-const char *protocol_name(Protocol protocol);
+extern const char *const protocol_names[PROTOCOL_COUNT];
 
 typedef struct {
     double precision, recall, f1, map50, map50_95;

@@ -5,6 +5,12 @@
 
 #include <math.h>
 
+const char *const score_words[] = {[SCORE_AUTO] = "auto",
+                                   [SCORE_GAMMA] = "gamma",
+                                   [SCORE_MAGNITUDE] = "magnitude",
+                                   [SCORE_TAYLOR] = "taylor",
+                                   [SCORE_SHARE] = "share"};
+
 float *scores_of_gamma(const Model *model) {
     float *scores = NEW(float, model->graph.value_count);
     for (int i = 0; i < model->graph.parameter_count; i++) {

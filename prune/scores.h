@@ -3,7 +3,8 @@
 #pragma once
 #include "nn/model.h"
 
-typedef enum { SCORE_AUTO, SCORE_GAMMA, SCORE_MAGNITUDE, SCORE_TAYLOR, SCORE_SHARE } ScoreKind;
+typedef enum { SCORE_AUTO, SCORE_GAMMA, SCORE_MAGNITUDE, SCORE_TAYLOR, SCORE_SHARE, SCORE_KIND_COUNT } ScoreKind;
+extern const char *const score_words[SCORE_KIND_COUNT];
 
 // |gamma|.
 float *scores_of_gamma(const Model *model);

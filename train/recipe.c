@@ -22,12 +22,11 @@ typedef struct {
     const char *before;
 } Key;
 
-static const char *const anchor_words[] = {"kmeans", "auto", "keep"};
-static const char *const head_words[] = {"fresh", "inherit"};
-static const char *const sync_words[] = {"auto", "on", "off"};
-static const char *const optimizer_words[] = {"sgd", "adamw"};
-static const char *const score_words[] = {"auto", "gamma", "magnitude", "taylor", "share"};
-static const char *const curve_words[] = {"linear", "cosine"};
+const char *const anchor_words[] = {[ANCHORS_KMEANS] = "kmeans", [ANCHORS_AUTO] = "auto", [ANCHORS_KEEP] = "keep"};
+const char *const optimizer_words[] = {[OPTIMIZER_SGD] = "sgd", [OPTIMIZER_ADAMW] = "adamw"};
+const char *const curve_words[] = {[CURVE_LINEAR] = "linear", [CURVE_COSINE] = "cosine"};
+static const char *const head_words[] = {[HEADS_FRESH] = "fresh", [HEADS_INHERIT] = "inherit"};
+static const char *const sync_words[] = {[SYNC_BN_AUTO] = "auto", [SYNC_BN_ON] = "on", [SYNC_BN_OFF] = "off"};
 
 #define OTHER(its_kind, field) .kind = (its_kind), .offset = offsetof(Recipe, field)
 #define INTEGER(field, from, to) OTHER(KEY_INTEGER, field), .least = (from), .most = (to)

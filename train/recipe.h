@@ -13,6 +13,11 @@ typedef enum { HEADS_FRESH, HEADS_INHERIT } HeadPolicy;
 // Whether BN takes its statistics over the images of all the processes of a team.
 typedef enum { SYNC_BN_AUTO, SYNC_BN_ON, SYNC_BN_OFF } SyncPolicy;
 
+// As files and options spell them.
+extern const char *const anchor_words[ANCHORS_KEEP + 1];
+extern const char *const optimizer_words[OPTIMIZER_ADAMW + 1];
+extern const char *const curve_words[CURVE_COSINE + 1];
+
 enum { SPARSITY_AUTO = -1, MOST_EPOCHS = 100000, MOST_BATCH = 4096, MOST_SIZE = 8192, FREEZE_SIZE = 1024 };
 
 typedef struct {

@@ -9,9 +9,6 @@
 #include <string.h>
 #include <zlib.h>
 
-static const char *const frames[] = {
-    [LABELLED_ON_AUTO] = "auto", [LABELLED_ON_UPRIGHT] = "upright", [LABELLED_ON_STORED] = "stored"};
-
 static bool is_default(const DatasetOptions *options) {
     return !options->skip_bad && options->labelled_on == LABELLED_ON_AUTO;
 }
@@ -36,10 +33,10 @@ static bool read_record(const char *path, RunReading *recorded, Error *error) {
     json_int_t signature = 0;
     bool ok =
         json_unpack(record, "{sbsssI}", "skip_bad", &skip_bad, "labelled_on", &name, "signature", &signature) == 0;
-    while (ok && frame < COUNT_OF(frames) && strcmp(frames[frame], name) != 0)
+    while (ok && frame < LABELLED_ON_COUNT && strcmp(labelled_on_names[frame], name) != 0)
         frame++;
     json_decref(record);
-    if (!ok || frame == COUNT_OF(frames))
+    if (!ok || frame == LABELLED_ON_COUNT)
         return FAIL(error, "%s: is damaged; 'espalier finetune' can start a new run from the checkpoint", path);
     *recorded = (RunReading){{.skip_bad = skip_bad, .labelled_on = (LabelledOn)frame}, (unsigned)signature};
     return true;
@@ -60,7 +57,7 @@ static bool restore(const char *folder, RunReading *reading, Error *error) {
                     folder);
     if (options->labelled_on != LABELLED_ON_AUTO && options->labelled_on != recorded.options.labelled_on)
         return FAIL(error, "%s: the run began with --labelled-on %s; resume it without that change", folder,
-                    frames[recorded.options.labelled_on]);
+                    labelled_on_names[recorded.options.labelled_on]);
     options->skip_bad = recorded.options.skip_bad;
     options->labelled_on = recorded.options.labelled_on;
     reading->signature = recorded.signature;
@@ -100,9 +97,9 @@ bool run_data_record(const Run *run, Error *error) {
     const DatasetOptions *options = &run->reading.options;
     if (is_default(options))
         return true;
-    char *text =
-        text_format("{\"skip_bad\": %s, \"labelled_on\": \"%s\", \"signature\": %u}\n",
-                    options->skip_bad ? "true" : "false", frames[options->labelled_on], run->reading.signature);
+    char *text = text_format("{\"skip_bad\": %s, \"labelled_on\": \"%s\", \"signature\": %u}\n",
+                             options->skip_bad ? "true" : "false", labelled_on_names[options->labelled_on],
+                             run->reading.signature);
     bool ok = run_write_text(run, READING_FILE, text, error) &&
               (!options->skip_bad || !options->skipped || write_skipped(run, options->skipped, error));
     free(text);

@@ -100,8 +100,7 @@ static char *print_inputs(const RunRequest *request) {
     if (request->width != 0)
         g_string_append_printf(text, " with --width %g", request->width);
     if (request->reading.labelled_on != LABELLED_ON_AUTO)
-        g_string_append_printf(text, " with --labelled-on %s",
-                               request->reading.labelled_on == LABELLED_ON_UPRIGHT ? "upright" : "stored");
+        g_string_append_printf(text, " with --labelled-on %s", labelled_on_names[request->reading.labelled_on]);
     return g_string_free(text, false);
 }
 

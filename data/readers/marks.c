@@ -5,6 +5,9 @@
 #include <glib.h>
 #include <math.h>
 
+const char *const labelled_on_names[] = {
+    [LABELLED_ON_AUTO] = "auto", [LABELLED_ON_UPRIGHT] = "upright", [LABELLED_ON_STORED] = "stored"};
+
 // LabelImg showed the stored pixels up to 1.8.3 and the upright picture since; only the stated size tells which.
 typedef enum { FRAME_UPRIGHT, FRAME_STORED, FRAME_EITHER, FRAME_NEITHER } Frame;
 

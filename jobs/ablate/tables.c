@@ -105,7 +105,7 @@ static char *main_caption(const Study *study) {
         "at a time, on %s in %s.",
         study->scored.count,
         study->split == SPLIT_TEST ? "test images" : "validation images, which also chose each run's best epoch",
-        protocol_name(study->protocol), seeds, study->request.recipe.epochs, workshop->device->name,
+        protocol_names[study->protocol], seeds, study->request.recipe.epochs, workshop->device->name,
         type_name(workshop->precision));
     free(seeds);
     return caption;

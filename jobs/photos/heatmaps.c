@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-const char *const method_words[METHOD_COUNT] = {"gradcam", "layercam", "hirescam"};
+const char *const method_words[] = {"gradcam", "layercam", "hirescam", [METHOD_COUNT] = "all"};
 const char *const method_names[METHOD_COUNT] = {"Grad-CAM", "LayerCAM", "HiResCAM"};
 
 bool heatmaps_open_split(Heatmaps *job, int split, Error *error) {

@@ -8,8 +8,8 @@ typedef enum { PER_IMAGE, PER_CLASS, PER_DETECTION } MapScope;
 
 enum { MOST_VIEWERS = 8 };
 
-extern const char *const method_words[METHOD_COUNT]; // in files' names
-extern const char *const method_names[METHOD_COUNT]; // for people
+extern const char *const method_words[METHOD_COUNT + 1]; // in files' names and --method; the last is "all"
+extern const char *const method_names[METHOD_COUNT];     // for people
 
 // One of the models.
 typedef struct {

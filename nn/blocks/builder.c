@@ -64,8 +64,11 @@ int stated_width(Builder *builder, Name name, int least, int most, int otherwise
 }
 
 bool read_activation(Section *section, const char *key, Activation *activation, Error *error) {
-    static const char *const words[ACTIVATION_COUNT] = {"linear",    "silu",    "relu", "leaky",
-                                                        "hardswish", "sigmoid", "mish"};
+    static const char *const words[] = {
+        [ACTIVATION_LINEAR] = "linear", [ACTIVATION_SILU] = "silu",           [ACTIVATION_RELU] = "relu",
+        [ACTIVATION_LEAKY] = "leaky",   [ACTIVATION_HARDSWISH] = "hardswish", [ACTIVATION_SIGMOID] = "sigmoid",
+        [ACTIVATION_MISH] = "mish"};
+    _Static_assert(COUNT_OF(words) == ACTIVATION_COUNT, "each activation has a word");
     int choice = (int)*activation;
     bool ok = cfg_choice(section, key, words, ACTIVATION_COUNT, &choice, error);
     *activation = (Activation)choice;

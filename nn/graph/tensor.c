@@ -78,6 +78,7 @@ void type_store(Type type, void *data, size_t index, double value) {
 }
 
 const char *type_name(Type type) {
-    static const char *const names[] = {"f32", "bf16", "f16", "f64", "u8"};
+    static const char *const names[] = {
+        [TYPE_F32] = "f32", [TYPE_BF16] = "bf16", [TYPE_F16] = "f16", [TYPE_F64] = "f64", [TYPE_U8] = "u8"};
     return names[type];
 }
