@@ -89,12 +89,9 @@ char *libraries_version(void) {
     return text_copy("plain");
 }
 
-struct Nccl {
-    Team *team;
-};
+static Team *joined;
 
 typedef struct {
-    Team *team;
     void *values;
     int count;
     SumType type;
@@ -107,7 +104,7 @@ static void add_up(const void *argument) {
     double *wide = NEW(double, sum->count);
     for (int i = 0; i < sum->count; i++)
         wide[i] = integers ? integers[i] : type_load(type, sum->values, i);
-    sum->team->sum(sum->team, wide, sum->count);
+    joined->sum(joined, wide, sum->count);
     for (int i = 0; i < sum->count; i++)
         if (integers)
             integers[i] = (int)wide[i];
@@ -116,17 +113,14 @@ static void add_up(const void *argument) {
     free(wide);
 }
 
-Nccl *nccl_open(Team *team, Error *error) {
+bool nccl_join(Team *team, Error *error) {
     (void)error;
-    return duplicate(&(Nccl){team}, 1, sizeof(Nccl));
-}
-
-bool nccl_sum(Nccl *nccl, cudaStream_t stream, void *values, size_t count, SumType type, Error *error) {
-    (void)error;
-    shim_enqueue(stream, add_up, &(Sum){nccl->team, values, (int)count, type}, sizeof(Sum), 1);
+    joined = team;
     return true;
 }
 
-void nccl_close(Nccl *nccl) {
-    free(nccl);
+bool nccl_sum(cudaStream_t stream, void *values, size_t count, SumType type, Error *error) {
+    (void)error;
+    shim_enqueue(stream, add_up, &(Sum){values, (int)count, type}, sizeof(Sum), 1);
+    return true;
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 struct Exchange {
-    Nccl *nccl;
     cudaStream_t stream;
     cudaEvent_t ready, summed;
     bool failed;
@@ -24,11 +23,11 @@ static bool check_cards_differ(Team *team, const struct cudaDeviceProp *card, Er
                             team->rank, twin, card->name);
 }
 
-// NCCL makes its connections at the first sum, which had better not be one that is being captured.
+// The first sum loads NCCL's code and tries the links, which must not happen inside a capture.
 static bool connect_cards(Exchange *exchange, Error *error) {
     void *value = NULL;
     bool ok = CUDA(cudaMalloc(&value, sizeof(float)), error) &&
-              nccl_sum(exchange->nccl, exchange->stream, value, 1, SUM_FLOATS, error) &&
+              nccl_sum(exchange->stream, value, 1, SUM_FLOATS, error) &&
               CUDA(cudaStreamSynchronize(exchange->stream), error);
     cudaFree(value);
     return ok;
@@ -39,8 +38,8 @@ Exchange *exchange_open(Team *team, const struct cudaDeviceProp *card, Error *er
     if (check_cards_differ(team, card, error) &&
         CUDA(cudaStreamCreateWithPriority(&exchange->stream, cudaStreamNonBlocking, -1), error) &&
         CUDA(cudaEventCreateWithFlags(&exchange->ready, cudaEventDisableTiming), error) &&
-        CUDA(cudaEventCreateWithFlags(&exchange->summed, cudaEventDisableTiming), error) &&
-        (exchange->nccl = nccl_open(team, error)) && connect_cards(exchange, error))
+        CUDA(cudaEventCreateWithFlags(&exchange->summed, cudaEventDisableTiming), error) && nccl_join(team, error) &&
+        connect_cards(exchange, error))
         return exchange;
     exchange_close(exchange);
     return NULL;
@@ -49,8 +48,6 @@ Exchange *exchange_open(Team *team, const struct cudaDeviceProp *card, Error *er
 void exchange_close(Exchange *exchange) {
     if (!exchange)
         return;
-    if (exchange->nccl)
-        nccl_close(exchange->nccl);
     if (exchange->ready)
         cudaEventDestroy(exchange->ready);
     if (exchange->summed)
@@ -69,7 +66,7 @@ static void start_sum(const Launch *launch, void *values, size_t count, SumType 
     Error *error = &exchange->error;
     exchange->failed = exchange->failed || !CUDA(cudaEventRecord(exchange->ready, launch->stream), error) ||
                        !CUDA(cudaStreamWaitEvent(exchange->stream, exchange->ready, 0), error) ||
-                       !nccl_sum(exchange->nccl, exchange->stream, values, count, type, error);
+                       !nccl_sum(exchange->stream, values, count, type, error);
 }
 
 void launch_finish_sums(const Launch *launch) {

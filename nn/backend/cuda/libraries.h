@@ -36,8 +36,7 @@ Libraries *libraries_open(Error *error);
 void libraries_close(Libraries *libraries);
 char *libraries_version(void); // the caller frees it
 
-// Every process of the team opens one. Its sums are in place, and all of them go on one stream.
-typedef struct Nccl Nccl;
-Nccl *nccl_open(Team *team, Error *error);
-bool nccl_sum(Nccl *nccl, cudaStream_t stream, void *values, size_t count, SumType type, Error *error);
-void nccl_close(Nccl *nccl);
+// Every process of the team joins, once, and stays until it ends. To leave, even by ncclCommAbort, is to wait for the
+// others on the machine, and they may be waiting for this process's next order or for the news that it has failed.
+bool nccl_join(Team *team, Error *error);
+bool nccl_sum(cudaStream_t stream, void *values, size_t count, SumType type, Error *error); // in place; on one stream
