@@ -5,6 +5,7 @@
 #include "train/worker.h"
 
 #include <math.h>
+#include <unistd.h>
 
 static Device *open_cpu(Team *team, Error *error) {
     (void)team;
@@ -70,7 +71,7 @@ static const char *const outputs[] = {TRAINER_FILES(""), NULL};
 typedef struct {
     Run run;
     Trained trained;
-    size_t followers_room; // 0 for all of the machine's
+    void (*hinder)(Device *device); // a follower's, or NULL
 } Job;
 
 static size_t room;
@@ -80,14 +81,17 @@ static size_t scarce(Device *device) {
     return room;
 }
 
+static void limit_memory(Device *device) {
+    device->free_bytes = scarce;
+}
+
 static bool lead_or_serve(Team *team, void *argument, Error *error) {
     Job *job = argument;
     Run *run = &job->run;
     run->workshop.team = team;
     if (team->rank > 0) {
-        room = job->followers_room;
-        if (room)
-            run->workshop.device->free_bytes = scarce;
+        if (job->hinder)
+            job->hinder(run->workshop.device);
         return worker_serve(&(Workshop){.device = run->workshop.device, .team = team, .threads = 1}, error);
     }
     bool ok = train(&run->workshop, run->model, &run->recipe, "train", run->folder, &job->trained, error);
@@ -96,8 +100,8 @@ static bool lead_or_serve(Team *team, void *argument, Error *error) {
     return ok;
 }
 
-static Trained train_toy(RunRequest request, int processes, size_t followers_room) {
-    Job job = {.followers_room = followers_room};
+static Trained train_toy(RunRequest request, int processes, void (*hinder)(Device *device)) {
+    Job job = {.hinder = hinder};
     Run *run = &job.run;
     toy_open(run, &request, -1);
     Error error;
@@ -132,9 +136,9 @@ static RunRequest sparse_request(const char *folder, SyncPolicy sync_bn) {
 // The logs hold the training's losses, the validation's losses and scores, and the share of small gammas.
 static void a_team_logs_what_one_process_logs(void **state) {
     (void)state;
-    Trained alone = train_toy(sparse_request("alone", SYNC_BN_AUTO), 1, 0);
-    Trained together = train_toy(sparse_request("together", SYNC_BN_AUTO), 3, 0);
-    Trained unsynced = train_toy(sparse_request("unsynced", SYNC_BN_OFF), 3, 0);
+    Trained alone = train_toy(sparse_request("alone", SYNC_BN_AUTO), 1, NULL);
+    Trained together = train_toy(sparse_request("together", SYNC_BN_AUTO), 3, NULL);
+    Trained unsynced = train_toy(sparse_request("unsynced", SYNC_BN_OFF), 3, NULL);
     const double *last = alone.history.epochs[alone.history.count - 1].measures;
     assert_true(last[MEASURE_MAP50] > 0 && last[MEASURE_SMALL_GAMMAS] > 0);
     assert_true(largest_difference(&together.history, &alone.history) < 1e-4);
@@ -144,17 +148,61 @@ static void a_team_logs_what_one_process_logs(void **state) {
     trained_free(&unsynced);
 }
 
+// The checkpoint is of one process, whose power was cut. The others must be given its moments and chosen channels.
+static Trained resume_toy(const char *folder, int processes) {
+    RunRequest request = sparse_request(folder, SYNC_BN_ON);
+    recipe_set_optimizer(&request.recipe, OPTIMIZER_ADAMW);
+    Run run;
+    toy_open(&run, &request, 14);
+    Error error;
+    assert_false(train(&run.workshop, run.model, &run.recipe, "train", run.folder, &(Trained){0}, &error));
+    toy_close(&run);
+    request.resume = true;
+    return train_toy(request, processes, NULL);
+}
+
+static void a_team_resumes_as_one_process_does(void **state) {
+    (void)state;
+    Trained alone = resume_toy("resumed alone", 1), together = resume_toy("resumed together", 2);
+    assert_true(largest_difference(&together.history, &alone.history) < 1e-5);
+    trained_free(&alone);
+    trained_free(&together);
+}
+
+static bool (*prompt_run)(Program *program, double *seconds, Error *error);
+
+static bool hesitant_run(Program *program, double *seconds, Error *error) {
+    static int runs;
+    if (++runs == 2 || runs == 3)
+        usleep(260000);
+    return prompt_run(program, seconds, error);
+}
+
+static void hesitate(Device *device) {
+    prompt_run = device->run;
+    device->run = hesitant_run;
+}
+
+// The clock decides when the losses so far are added up for the progress line.
+static void a_slow_process_changes_no_byte(void **state) {
+    (void)state;
+    Trained prompt = train_toy(toy_request("prompt", outputs), 2, NULL);
+    Trained slow = train_toy(toy_request("slow", outputs), 2, hesitate);
+    assert_true(same_bytes("prompt", "slow", LAST_FILE));
+    trained_free(&prompt);
+    trained_free(&slow);
+}
+
 static void the_process_with_least_memory_sets_the_parts_for_all(void **state) {
     (void)state;
     RunRequest request = toy_request("measured", outputs);
     Run run;
     toy_open(&run, &request, -1);
     EngineOptions options = {.purpose = PURPOSE_TRAIN, .batch = 4, .height = TOY_SIZE, .width = TOY_SIZE};
-    size_t bytes;
-    assert_true(engine_measure(run.workshop.device, run.model, &options, &bytes, &(Error){0}));
+    assert_true(engine_measure(run.workshop.device, run.model, &options, &room, &(Error){0}));
     toy_close(&run);
-    Trained whole = train_toy(toy_request("whole", outputs), 2, 0);
-    Trained parted = train_toy(toy_request("parted", outputs), 2, bytes);
+    Trained whole = train_toy(toy_request("whole", outputs), 2, NULL);
+    Trained parted = train_toy(toy_request("parted", outputs), 2, limit_memory);
     const double *first = whole.history.epochs[0].measures, *second = parted.history.epochs[0].measures;
     double difference = fabs(first[MEASURE_BOX_LOSS] / second[MEASURE_BOX_LOSS] - 1);
     assert_true(difference > 1e-5 && difference < 0.1);
@@ -169,6 +217,8 @@ int main(void) {
         cmocka_unit_test(buckets_are_right_in_any_graph),
         cmocka_unit_test(few_gradients_are_left_when_the_backward_pass_ends),
         cmocka_unit_test(a_team_logs_what_one_process_logs),
+        cmocka_unit_test(a_team_resumes_as_one_process_does),
+        cmocka_unit_test(a_slow_process_changes_no_byte),
         cmocka_unit_test(the_process_with_least_memory_sets_the_parts_for_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

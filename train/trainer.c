@@ -185,8 +185,9 @@ static bool run_steps(Trainer *trainer, Epoch *record, Error *error) {
     if (!read_totals(trainer, error))
         return false;
     meter_end_steps(&trainer->meter);
+    // Rounded, since in a team the last digits depend on when the clock asked for the totals.
     for (int term = 0; term < COUNT_OF(trainer->totals.losses); term++)
-        record->measures[MEASURE_BOX_LOSS + term] = losses[term] / trainer->totals.batches;
+        record->measures[MEASURE_BOX_LOSS + term] = rint(1e10 * losses[term] / trainer->totals.batches) / 1e10;
     if (trainer->totals.skipped_steps > skipped && !trainer->totals.scale_patience)
         log_warning("steps left out because the gradient was not finite: %d", trainer->totals.skipped_steps - skipped);
     return restart_losses(trainer, error);
