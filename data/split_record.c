@@ -109,18 +109,33 @@ bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error
     return ok;
 }
 
-static int index_record(const json_t *record, Table *splits) {
+// Returns how many images the record lists, or -1 if `with_folders` is false and it has namesakes.
+static int index_record(const json_t *record, bool with_folders, Table *splits) {
     int count = 0;
     for (Split split = SPLIT_TRAIN; split <= SPLIT_VALIDATION; split++) {
         const json_t *list = json_object_get(record, split_name(split));
-        for (size_t i = 0; i < json_array_size(list); i++, count++)
-            if (json_is_string(json_array_get(list, i)))
-                table_add(splits, json_string_value(json_array_get(list, i)), (int)split);
+        for (size_t i = 0; i < json_array_size(list); i++, count++) {
+            const char *name = json_string_value(json_array_get(list, i));
+            if (name && !with_folders && table_find(splits, path_name(name)) >= 0)
+                return -1;
+            if (name)
+                table_add(splits, with_folders ? name : path_name(name), (int)split);
+        }
     }
     return count;
 }
 
+static bool has_namesakes(const Dataset *dataset) {
+    Table names = {0};
+    bool found = false;
+    for (int i = 0; !found && i < dataset->sample_count; i++)
+        found = table_add(&names, path_name(dataset->samples[i].name), i) != i;
+    table_free(&names);
+    return found;
+}
+
 // Names start from the innermost folder that holds all the data, so a parent or a sub-folder of it changes their start.
+// Where both are NULL, folders do not count.
 typedef struct {
     char *present, *recorded;
 } Starts;
@@ -155,28 +170,39 @@ static Starts find_starts(const Dataset *dataset, json_t *probes) {
 // Empty if the sample lies outside the recorded folder. The caller frees it.
 static char *name_in_record(const Sample *sample, Starts starts) {
     char *name = recorded_name(sample->name);
-    char *result = text_starts_with(name, starts.present)
+    char *result = !starts.present ? text_copy(path_name(name))
+                   : text_starts_with(name, starts.present)
                        ? text_format("%s%s", starts.recorded, name + strlen(starts.present))
                        : text_copy("");
     free(name);
     return result;
 }
 
+static const json_t *find_probe(const json_t *record, const char *name, bool with_folders) {
+    const char *key;
+    json_t *probe;
+    json_object_foreach(json_object_get(record, "probes"), key, probe) {
+        if (strcmp(with_folders ? key : path_name(key), name) == 0)
+            return probe;
+    }
+    return NULL;
+}
+
 static bool restore_from(Dataset *dataset, const json_t *record, Starts starts, bool *any_trained) {
     Table splits = {0};
-    int recorded = index_record(record, &splits), agreement = 0, matched[2] = {0},
+    int recorded = index_record(record, starts.present, &splits), agreement = 0, matched[2] = {0},
         *found = NEW(int, dataset->sample_count);
     for (int i = 0; i < dataset->sample_count; i++) {
         char *name = name_in_record(&dataset->samples[i], starts);
         found[i] = dataset->samples[i].split == SPLIT_TEST ? -1 : table_find(&splits, name);
         if (found[i] >= 0)
             matched[found[i]]++;
-        agreement += compare_probe(json_object_get(json_object_get(record, "probes"), name), &dataset->samples[i]);
+        agreement += compare_probe(find_probe(record, name, starts.present), &dataset->samples[i]);
         free(name);
     }
     *any_trained = matched[SPLIT_TRAIN] > 0;
     // Sets are weeded and added to. Images that are new to the record go to training, so scores stay comparable.
-    bool same = matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] &&
+    bool same = recorded > 0 && matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] &&
                 (agreement > 0 || (agreement == 0 && 10L * (matched[0] + matched[1]) >= 9L * recorded));
     Subset pool = pool_of(dataset);
     for (int i = 0; same && i < pool.count; i++)
@@ -196,8 +222,11 @@ bool split_restore(Dataset *dataset, const char *record) {
     if (!record || is_complete(dataset))
         return false;
     json_t *parsed = json_loads(record, 0, NULL);
-    bool any_trained, same = restore_from(dataset, parsed, (Starts){"", ""}, &any_trained);
-    Starts starts = same ? (Starts){0} : find_starts(dataset, json_object_get(parsed, "probes"));
+    Starts starts = find_starts(dataset, json_object_get(parsed, "probes"));
+    // Photos get sorted into folders after a run, as for tags. Where file names tell them apart, folders need not.
+    bool any_trained,
+        same = starts.present && !has_namesakes(dataset) && restore_from(dataset, parsed, (Starts){0}, &any_trained);
+    same = same || restore_from(dataset, parsed, (Starts){"", ""}, &any_trained);
     same = same || (starts.present && restore_from(dataset, parsed, starts, &any_trained));
     if (!same && starts.present && any_trained)
         log_warning("%s: holds images of the model's own run, but too few to restore its split; scores may be too high",

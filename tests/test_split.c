@@ -127,6 +127,27 @@ static void the_record_holds_in_a_parent_or_a_part_of_its_folder(void **state) {
     dataset_free(first);
 }
 
+static void the_record_holds_when_images_are_sorted_into_folders(void **state) {
+    (void)state;
+    Dataset *first = make_set(100, "a", 0);
+    char *record;
+    assert_true(split_complete(first, 5, &record, &error));
+    for (int unmoved = 0; unmoved <= 50; unmoved += 50) {
+        Dataset *sorted = make_set(100, "a", 0);
+        for (Sample *sample = sorted->samples + unmoved; sample < sorted->samples + 100; sample++) {
+            char *name = text_format("%s/%s", (sample - sorted->samples) % 2 ? "spring" : "winter", sample->name);
+            free(sample->name);
+            sample->name = name;
+        }
+        assert_true(split_restore(sorted, record));
+        for (int i = 0; i < 100; i++)
+            assert_int_equal(sorted->samples[i].split, first->samples[i].split);
+        dataset_free(sorted);
+    }
+    free(record);
+    dataset_free(first);
+}
+
 static void images_that_a_model_trained_on_leave_a_later_split(void **state) {
     (void)state;
     Dataset *first = make_set(100, "images/spring/a", 0);
@@ -160,6 +181,7 @@ int main(void) {
         cmocka_unit_test(one_image_cannot_be_split),
         WORKSPACE_TEST(images_that_a_model_trained_on_leave_a_later_split),
         WORKSPACE_TEST(the_record_holds_in_a_parent_or_a_part_of_its_folder),
+        WORKSPACE_TEST(the_record_holds_when_images_are_sorted_into_folders),
         WORKSPACE_TEST(the_record_restores_only_its_own_data),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
