@@ -1,4 +1,4 @@
-// Scores detections against labels. docs/inference.md defines the protocols.
+// Scores detections against labels. docs/eval.md defines the protocols.
 #pragma once
 #include "infer/matching.h"
 

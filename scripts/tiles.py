@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes the table on `--tile` in docs/inference.md: stitches labelled pictures into large photos, and scores both.
+"""Makes the table on `--tile` in docs/detect.md: stitches labelled pictures into large photos, and scores both.
 
 The data are YOLO labels in images/SPLIT and labels/SPLIT, and all images are one square size. Needs Pillow.
 """

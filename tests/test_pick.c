@@ -1,4 +1,4 @@
-// Pick points in synthetic depth pictures of a ball at a known place. It prints the table of docs/inference.md.
+// Pick points in synthetic depth pictures of a ball at a known place. It prints the table of docs/detect.md.
 #include "base/memory.h"
 #include "base/random.h"
 #include "infer/pick.h"
