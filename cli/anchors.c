@@ -95,7 +95,7 @@ static bool run(Parser *parser, Error *error) {
                    "the input's long side (default: the model's, or 640)");
     option_integer(parser, "count", &request.count, 1, MOST_LEVELS * MOST_ANCHORS,
                    "anchors to find (default: the model's, or 9)");
-    option_integer(parser, "seed", &request.seed, 0, INT_MAX, "of the search (default 0)");
+    option_integer(parser, "seed", &request.seed, 0, INT_MAX, "of the search (default: 0)");
     option_text(parser, "out", "FILE", &request.plot, "plot the labels and the anchors, as .png or .svg");
     option_flag(parser, "overwrite", &request.overwrite, "replace the plot if it exists");
     option_flag(parser, "json", &request.json, "print JSON");

@@ -38,11 +38,11 @@ static bool run(Parser *parser, Error *error) {
     bool json = false;
     option_text(parser, "out", "DIR", &folder, "a new or empty folder for the enlarged data set");
     option_integer(parser, "count", &expansion.count, 2, 4000000, "training images afterwards, with the originals");
-    option_number(parser, "degrees", &degrees, 0, 180, "the greatest turn, either way (default 5)");
-    option_number(parser, "scale", &scale, 0, 0.9, "scale by 1 plus or minus this (default 0.25)");
-    option_number(parser, "flip", &flip, 0, 1, "the chance of mirroring left and right (default 0.5)");
+    option_number(parser, "degrees", &degrees, 0, 180, "the greatest turn, either way (default: 5)");
+    option_number(parser, "scale", &scale, 0, 0.9, "scale by 1 plus or minus this (default: 0.25)");
+    option_number(parser, "flip", &flip, 0, 1, "the chance of mirroring left and right (default: 0.5)");
     option_text(parser, "tags", "FILE", &expansion.sheet, "a CSV file of tags (default: those in the data set)");
-    option_integer(parser, "seed", &seed, 0, INT_MAX, "another seed gives other images (default 0)");
+    option_integer(parser, "seed", &seed, 0, INT_MAX, "another seed gives other images (default: 0)");
     option_integer(parser, "threads", &expansion.threads, 1, 1024, "images made at once (default: one a core)");
     option_flag(parser, "json", &json, "print the counts as JSON");
     if (!options_parse(parser, 1, 1, error))

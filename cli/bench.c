@@ -115,11 +115,11 @@ static bool run(Parser *parser, Error *error) {
     double width = 0;
     bool json = false;
     option_choice(parser, "mode", "train|infer", &mode,
-                  "time whole training steps, or inference with NMS (default infer)");
+                  "time whole training steps, or inference with NMS (default: infer)");
     option_integer(parser, "size", &options.size, 1, MOST_INPUT_SIDE,
                    "the side of the square input (default: the model's)");
     option_integer(parser, "batch", &options.batch, 1, MOST_BATCH, "images a step (default: 16 to train, 1 to infer)");
-    option_integer(parser, "classes", &classes, 1, MOST_CLASSES, "the class count, for a cfg (default 80)");
+    option_integer(parser, "classes", &classes, 1, MOST_CLASSES, "the class count, for a cfg (default: 80)");
     width_option(parser, &width);
     option_integer(parser, "steps", &options.steps, 1, 100000, "steps to time (default: about three seconds' worth)");
     option_flag(parser, "profile", &options.profile,

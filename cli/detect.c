@@ -125,7 +125,7 @@ static bool parse(Detect *detect, Parser *parser, Error *error) {
     tile_options(parser, &detect->tiles);
     option_text(parser, "depth", "FILE|DIR", &detect->depth.given,
                 "add positions in metres, from an aligned 16-bit depth PNG or a folder of them");
-    option_number(parser, "depth-scale", &detect->depth.scale, 1e-6, 0.1, "metres in a unit of depth (default 0.001)");
+    option_number(parser, "depth-scale", &detect->depth.scale, 1e-6, 0.1, "metres in a unit of depth (default: 0.001)");
     camera_option(parser, &detect->depth.camera);
     photo_job_options(parser, &detect->job);
     return options_parse(parser, 2, -1, error) && tiles_check_usage(&detect->tiles, parser, error) &&

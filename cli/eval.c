@@ -34,14 +34,14 @@ static bool parse(Eval *eval, Parser *parser, Error *error) {
     *eval = (Eval){.confidence = defaults.confidence, .iou = defaults.iou, .compute = {.int8 = INT8_OFFERED}};
     split_option(parser, &eval->split);
     option_among(parser, "protocol", protocol_names, PROTOCOL_COUNT, &eval->protocol,
-                 "how to match and average (default coco)");
+                 "how to match and average (default: coco)");
     option_list(parser, "by", "TAG", &eval->by, "add a table for each season, light, folder ...; may be repeated");
     option_text(parser, "tags", "FILE", &eval->sheet, "a CSV file of tags (default: those in the data set)");
     option_text(parser, "classes", "A,B", &eval->categories, "for a results file: the names of category_id 0, 1 ...");
-    option_number(parser, "conf", &eval->confidence, 0, 1, "the least score of a detection (default 0.001)");
-    option_number(parser, "iou", &eval->iou, 0, 1, "the overlap above which NMS drops a box (default 0.6)");
+    option_number(parser, "conf", &eval->confidence, 0, 1, "the least score of a detection (default: 0.001)");
+    option_number(parser, "iou", &eval->iou, 0, 1, "the overlap above which NMS drops a box (default: 0.6)");
     option_integer(parser, "max-detections", &eval->most_detections, 1, MOST_DETECTIONS,
-                   "that count in an image (default 300, and for coco 100 of a class)");
+                   "that count in an image (default: 300, and for coco 100 of a class)");
     option_integer(parser, "size", &eval->size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
     tile_options(parser, &eval->tiles);
     option_text(parser, "save-detections", "FILE", &eval->results_path, "write the detections as COCO results JSON");

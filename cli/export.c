@@ -110,10 +110,10 @@ static bool run(Parser *parser, Error *error) {
     option_text(parser, "out", "FILE", &request.out, "the file to write: NAME.onnx, or darknet's NAME.weights");
     option_text(parser, "size", "N|WxH", &request.size,
                 "the input's long side, or its width and height (default: the model's)");
-    option_integer(parser, "batch", &request.batch, 1, MOST_BATCH, "the images in each run (default 1)");
+    option_integer(parser, "batch", &request.batch, 1, MOST_BATCH, "the images in each run (default: 1)");
     option_flag(parser, "dynamic-batch", &request.dynamic_batch, "take any number of images in a run");
     option_choice(parser, "precision", "f32|f16", &request.precision,
-                  "of the network; the input and output stay f32 (default f32)");
+                  "of the network; the input and output stay f32 (default: f32)");
     option_flag(parser, "overwrite", &request.overwrite, "replace the file if it exists");
     option_flag(parser, "json", &request.json, "print the result as JSON");
     if (!options_parse(parser, 1, 1, error))

@@ -129,10 +129,10 @@ static bool parse(Gradcam *gradcam, Parser *parser, Error *error) {
     Heatmaps *heat = &gradcam->heat;
     int scope = PER_IMAGE;
     option_text(parser, "out", "DIR", &heat->tour->out, "the folder for the pictures and the raw maps (required)");
-    option_choice(parser, "per", "image|class|detection", &scope, "what each map explains (default image)");
+    option_choice(parser, "per", "image|class|detection", &scope, "what each map explains (default: image)");
     option_text(parser, "layer", "NAME", &heat->layer, "where to look (default: the input of each detection's head)");
     option_among(parser, "method", method_words, COUNT_OF(method_words), &heat->method,
-                 "how to weigh the layer (default gradcam)");
+                 "how to weigh the layer (default: gradcam)");
     option_list(parser, "compare", "MODEL", &gradcam->others, "show this model beside the first; may be repeated");
     option_text(parser, "data", "DATA", &heat->data,
                 "measure the heat in its labelled boxes; with no IMAGE, on its --split");

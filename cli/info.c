@@ -91,7 +91,7 @@ static bool run(Parser *parser, Error *error) {
     double width = 0;
     bool json = false;
     option_integer(parser, "classes", &classes, 1, MOST_CLASSES,
-                   "the class count, for a cfg (default 80, or a darknet cfg's own)");
+                   "the class count, for a cfg (default: 80, or a darknet cfg's own)");
     width_option(parser, &width);
     option_integer(parser, "size", &size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
     option_flag(parser, "json", &json, "print the result as JSON");

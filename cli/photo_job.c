@@ -5,8 +5,8 @@ void photo_job_options(Parser *parser, PhotoJob *job) {
     job->confidence = defaults.confidence;
     job->iou = defaults.iou;
     option_text(parser, "classes", "A,B", &job->classes, "keep only the classes with these names (default: all)");
-    option_number(parser, "conf", &job->confidence, 0, 1, "the least score of a detection (default 0.25)");
-    option_number(parser, "iou", &job->iou, 0, 1, "the overlap above which NMS drops a box (default 0.45)");
+    option_number(parser, "conf", &job->confidence, 0, 1, "the least score of a detection (default: 0.25)");
+    option_number(parser, "iou", &job->iou, 0, 1, "the overlap above which NMS drops a box (default: 0.45)");
     option_integer(parser, "size", &job->size, 1, MOST_INPUT_SIDE, "the input's long side (default: the model's)");
     option_flag(parser, "json", &job->json, "print a line of JSON for each image or frame");
     compute_options(parser, &job->compute);

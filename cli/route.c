@@ -49,20 +49,20 @@ static bool parse(Router *router, Parser *parser, Error *error) {
     option_text(parser, "boxes", "FILE", &router->boxes, "read the lines of detect --json instead; - is stdin");
     option_text(parser, "out", "DIR", &router->job.tour.out,
                 "write each input with its corridor drawn into this folder");
-    option_choice(parser, "fit", "feet|centres", &fit, "the points that the rows go through (default feet)");
+    option_choice(parser, "fit", "feet|centres", &fit, "the points that the rows go through (default: feet)");
     camera_option(parser, &router->camera);
     option_number(parser, "height", &height, 0.05, 20, "the camera's, in metres; gives the offset");
     option_number(parser, "pitch", &pitch, -60, 60, "the camera's, in degrees downwards; checks the rows' horizon");
-    option_text(parser, "trunks", "A,B", &router->trunks, "the classes that make the rows (default trunk)");
+    option_text(parser, "trunks", "A,B", &router->trunks, "the classes that make the rows (default: trunk)");
     option_text(parser, "obstacles", "A,B", &router->obstacles, "classes that block, besides person and obstacle");
     option_number(parser, "obstacle-conf", &obstacle_confidence, 0.01, MOST_OBSTACLE_CONFIDENCE,
-                  "the least score of an obstacle (default 0.1)");
-    option_number(parser, "margin", &margin, 0, 10, "how near the corridor blocks it, in its widths (default 0.2)");
-    option_number(parser, "smooth", &smoothing, 0, 2, "the time constant over frames, in seconds (default 0.15)");
-    option_number(parser, "hold", &hold, 0, 60, "seconds for which blocked outlasts its cause (default 0.5)");
+                  "the least score of an obstacle (default: 0.1)");
+    option_number(parser, "margin", &margin, 0, 10, "how near the corridor blocks it, in its widths (default: 0.2)");
+    option_number(parser, "smooth", &smoothing, 0, 2, "the time constant over frames, in seconds (default: 0.15)");
+    option_number(parser, "hold", &hold, 0, 60, "seconds for which blocked outlasts its cause (default: 0.5)");
     option_flag(parser, "blind", &router->blind, "accept a model that cannot see people");
     photo_job_options(parser, &router->job);
-    reword(parser, "conf", "the least score of a trunk (default 0.25)");
+    reword(parser, "conf", "the least score of a trunk (default: 0.25)");
     reword(parser, "classes", "not for routes; see --trunks and --obstacles");
     if (!options_parse(parser, 0, -1, error) || !camera_option_read(parser, &router->camera, error))
         return false;

@@ -37,11 +37,11 @@ static bool parse(Splitting *job, Parser *parser, Error *error) {
     const char *ratio = "4:1:1";
     int seed = 0;
     option_text(parser, "out", "DIR", &job->folder, "a new or empty folder for the split data set");
-    option_text(parser, "ratio", "A:B:C", &ratio, "training to validation to test, or only A:B (default 4:1:1)");
+    option_text(parser, "ratio", "A:B:C", &ratio, "training to validation to test, or only A:B (default: 4:1:1)");
     option_list(parser, "by", "TAG", &job->by, "be even over it; may be repeated (default: season, light, folder)");
     option_text(parser, "group", "TAG|none", &job->group, "keep images with one value together (default: by name)");
     option_text(parser, "tags", "FILE", &job->sheet, "a CSV file of tags (default: those in the data set)");
-    option_integer(parser, "seed", &seed, 0, INT_MAX, "another seed gives another split (default 0)");
+    option_integer(parser, "seed", &seed, 0, INT_MAX, "another seed gives another split (default: 0)");
     option_flag(parser, "json", &job->json, "print the counts as JSON");
     if (!options_parse(parser, 1, 1, error))
         return false;

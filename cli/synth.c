@@ -9,9 +9,9 @@ static bool run(Parser *parser, Error *error) {
     SynthOptions options = {.count = 400, .width = 640};
     int seed = 0, threads = 0;
     bool json = false;
-    option_integer(parser, "count", &options.count, 1, 100000, "how many images (default 400)");
-    option_integer(parser, "size", &options.width, 64, 4096, "their width in pixels; they are 4:3 (default 640)");
-    option_integer(parser, "seed", &seed, 0, INT_MAX, "another seed gives other scenes (default 0)");
+    option_integer(parser, "count", &options.count, 1, 100000, "how many images (default: 400)");
+    option_integer(parser, "size", &options.width, 64, 4096, "their width in pixels; they are 4:3 (default: 640)");
+    option_integer(parser, "seed", &seed, 0, INT_MAX, "another seed gives other scenes (default: 0)");
     option_integer(parser, "threads", &threads, 1, 1024, "how many threads (default: one a core)");
     option_flag(parser, "json", &json, "print the totals as JSON");
     if (!options_parse(parser, 1, 1, error))

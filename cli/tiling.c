@@ -11,7 +11,7 @@ void tile_options(Parser *parser, TileOptions *options) {
     option_integer(parser, "tile-size", &options->side, LEAST_SIDE, IMAGE_LONGEST_SIDE,
                    "a tile's side in the photo's pixels (default: --size, which is full resolution)");
     option_number(parser, "tile-overlap", &options->overlap, 0.05, 0.5,
-                  "the share of a tile that its neighbour has too (default 0.2)");
+                  "the share of a tile that its neighbour has too (default: 0.2)");
 }
 
 bool tiles_wanted(const TileOptions *options) {
