@@ -149,6 +149,13 @@ bool file_exists(const char *path) {
     return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
 }
 
+bool folder_has_file(const char *folder, const char *name) {
+    char *path = path_join(folder, name);
+    bool exists = file_exists(path);
+    free(path);
+    return exists;
+}
+
 bool folder_exists(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);

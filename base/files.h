@@ -38,6 +38,7 @@ size_t file_read_part(const char *path, size_t offset, void *bytes, size_t size)
 
 bool file_exists(const char *path);
 bool folder_exists(const char *path);
+bool folder_has_file(const char *folder, const char *name);
 bool folder_create(const char *path, Error *error);        // with its parents
 bool folder_check_empty(const char *folder, Error *error); // fails unless it is empty or absent
 

@@ -87,9 +87,7 @@ static bool open_data(Job *job, Error *error) {
 static bool choose_images(Job *job, Error *error) {
     const Dataset *dataset = job->dataset;
     QuantizeRequest *request = &job->request;
-    request->training = subset_of_split(dataset, dataset_has_split(dataset, SPLIT_TRAIN)  ? SPLIT_TRAIN
-                                                 : dataset_has_split(dataset, SPLIT_NONE) ? SPLIT_NONE
-                                                                                          : SPLIT_VALIDATION);
+    request->training = subset_to_learn_from(dataset);
     request->held_out =
         job->split == SPLIT_WHOLE ? subset_of_all(dataset) : subset_of_split(dataset, (Split)job->split);
     request->may_veto =

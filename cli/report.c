@@ -46,19 +46,12 @@ static bool add_model(Comparison *comparison, const char *argument, const char *
     return true;
 }
 
-static bool holds(const char *folder, const char *name) {
-    char *path = path_join(folder, name);
-    bool there = file_exists(path);
-    free(path);
-    return there;
-}
-
 static bool add_argument(Comparison *comparison, const char *argument, const char *name, Error *error) {
     if (!folder_exists(argument))
         return add_model(comparison, argument, NULL, name, NULL, false, error);
-    if (holds(argument, BEST_FILE))
+    if (folder_has_file(argument, BEST_FILE))
         return add_model(comparison, argument, BEST_FILE, name, NULL, true, error);
-    if (!holds(argument, "pruned.safetensors"))
+    if (!folder_has_file(argument, "pruned.safetensors"))
         return FAIL(error,
                     "%s: holds neither " BEST_FILE
                     " nor pruned.safetensors, so it is not a finished run; labelled images go after --data",

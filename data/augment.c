@@ -1,6 +1,7 @@
 // Geometry here is continuous: pixel (0, 0) covers the square from 0 to 1, as it does for boxes.
 #include "data/augment.h"
 
+#include "base/box.h"
 #include "base/memory.h"
 #include "data/codec.h"
 
@@ -114,14 +115,6 @@ static Scene lay_out_mosaic(const AugmentSource *source, int place, Random *rand
     return scene;
 }
 
-static float clip(float value, int limit) {
-    return LESSER(GREATER(value, 0), (float)limit);
-}
-
-static Box clip_box(Box box, int width, int height) {
-    return (Box){clip(box.left, width), clip(box.top, height), clip(box.right, width), clip(box.bottom, height)};
-}
-
 // Replaces a box on the canvas by the clipped hull of its warped corners. False if too little of it is left.
 static bool warp_box(const Warp *warp, Box *box) {
     const double(*matrix)[3] = warp->to_output.at;
@@ -136,7 +129,7 @@ static bool warp_box(const Warp *warp, Box *box) {
         float y = (float)((matrix[1][0] * column + matrix[1][1] * row + matrix[1][2]) / depth);
         hull = (Box){LESSER(hull.left, x), LESSER(hull.top, y), GREATER(hull.right, x), GREATER(hull.bottom, y)};
     }
-    *box = clip_box(hull, warp->width, warp->height);
+    *box = box_clip(hull, warp->width, warp->height);
     float width = box->right - box->left, height = box->bottom - box->top;
     return scaled_area > 0 && width > 2 && height > 2 && width < 100 * height && height < 100 * width &&
            width * height > 0.1 * scaled_area;
@@ -153,7 +146,7 @@ static void add_targets(const AugmentSource *source, const Scene *scene, const i
             int class_index = source->class_map ? source->class_map[label->class_index] : label->class_index;
             Box box = {left + across * label->box.left, top + down * label->box.top, left + across * label->box.right,
                        top + down * label->box.bottom};
-            box = clip_box(box, scene->canvas_width, scene->canvas_height);
+            box = box_clip(box, scene->canvas_width, scene->canvas_height);
             if (label_is_trained(label) && class_index >= 0 && warp_box(warp, &box))
                 APPEND(targets->items, targets->count, (Target){box, class_index, image});
         }

@@ -22,6 +22,12 @@ Subset subset_of_split_or_all(const Dataset *dataset, Split split) {
     return dataset_has_split(dataset, split) ? subset_of_split(dataset, split) : subset_of_all(dataset);
 }
 
+Subset subset_to_learn_from(const Dataset *dataset) {
+    if (dataset_has_split(dataset, SPLIT_TRAIN))
+        return subset_of_split(dataset, SPLIT_TRAIN);
+    return subset_of_split(dataset, dataset_has_split(dataset, SPLIT_NONE) ? SPLIT_NONE : SPLIT_VALIDATION);
+}
+
 const char *split_name(Split split) {
     static const char *const names[] = {"train", "val", "test", "none"};
     return names[split];

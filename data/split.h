@@ -16,6 +16,9 @@ Subset subset_of_split(const Dataset *dataset, Split split);
 Subset subset_of_all(const Dataset *dataset);
 Subset subset_of_split_or_all(const Dataset *dataset, Split split); // all, if the data lacks that split
 
+// The training split, else the samples in no split, else the validation split; never the test split.
+Subset subset_to_learn_from(const Dataset *dataset);
+
 const char *split_name(Split split); // "train", "val", "test"
 int split_count(const Dataset *dataset, Split split);
 bool dataset_has_split(const Dataset *dataset, Split split);

@@ -21,13 +21,6 @@ static bool is_complete(const Dataset *dataset) {
     return dataset_has_split(dataset, SPLIT_TRAIN) && dataset_has_split(dataset, SPLIT_VALIDATION);
 }
 
-// The samples that may be dealt out. A test split is never touched.
-static Subset pool_of(const Dataset *dataset) {
-    if (dataset_has_split(dataset, SPLIT_TRAIN))
-        return subset_of_split(dataset, SPLIT_TRAIN);
-    return subset_of_split(dataset, dataset_has_split(dataset, SPLIT_NONE) ? SPLIT_NONE : SPLIT_VALIDATION);
-}
-
 // JSON holds only UTF-8, so any other name is recorded with its high bytes spelt out. The caller frees the result.
 static char *recorded_name(const char *name) {
     if (g_utf8_validate(name, -1, NULL))
@@ -92,7 +85,7 @@ bool split_complete(Dataset *dataset, uint64_t seed, char **record, Error *error
     if (is_complete(dataset))
         return true;
     bool validated = dataset_has_split(dataset, SPLIT_VALIDATION) && dataset_has_split(dataset, SPLIT_NONE);
-    Subset pool = pool_of(dataset);
+    Subset pool = subset_to_learn_from(dataset);
     Deal deal = {.shares = {VALIDATION_ONE_IN - 1, 1}, .grouping.by_name = true, .seed = seed};
     Dealt dealt = {0};
     for (int i = 0; validated && i < pool.count; i++)
@@ -204,7 +197,7 @@ static bool restore_from(Dataset *dataset, const json_t *record, Starts starts, 
     // Sets are weeded and added to. Images that are new to the record go to training, so scores stay comparable.
     bool same = recorded > 0 && matched[SPLIT_TRAIN] && matched[SPLIT_VALIDATION] &&
                 (agreement > 0 || (agreement == 0 && 10L * (matched[0] + matched[1]) >= 9L * recorded));
-    Subset pool = pool_of(dataset);
+    Subset pool = subset_to_learn_from(dataset);
     for (int i = 0; same && i < pool.count; i++)
         dataset->samples[pool.indices[i]].split = SPLIT_TRAIN;
     for (int i = 0; same && i < dataset->sample_count; i++)

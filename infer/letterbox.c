@@ -1,5 +1,6 @@
 #include "infer/letterbox.h"
 
+#include "base/box.h"
 #include "base/memory.h"
 #include "data/codec.h"
 
@@ -36,14 +37,7 @@ Box letterbox_to_input(const Letterbox *letterbox, Box box) {
     return (Box){box.left * across + left, box.top * down + top, box.right * across + left, box.bottom * down + top};
 }
 
-static float clip(float value, int side) {
-    return fminf(fmaxf(value, 0), (float)side);
-}
-
 bool letterbox_restore(const Letterbox *letterbox, Box *box) {
-    Box whole = letterbox_to_photo(letterbox, *box);
-    int width = letterbox->photo_width, height = letterbox->photo_height;
-    *box =
-        (Box){clip(whole.left, width), clip(whole.top, height), clip(whole.right, width), clip(whole.bottom, height)};
+    *box = box_clip(letterbox_to_photo(letterbox, *box), letterbox->photo_width, letterbox->photo_height);
     return box->right > box->left && box->bottom > box->top;
 }

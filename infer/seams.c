@@ -2,6 +2,7 @@
 // could see, which tells a piece of an object from the neighbour that touches it.
 #include "infer/seams.h"
 
+#include "base/box.h"
 #include "base/memory.h"
 #include "nn/math/detect.h"
 
@@ -107,10 +108,6 @@ static Box intersect(Box a, Box b) {
                  real_min(a.bottom, b.bottom)};
 }
 
-static float area_of(Box box) {
-    return real_max(box.right - box.left, 0) * real_max(box.bottom - box.top, 0);
-}
-
 static bool is_cut(const Find *find) {
     return isfinite(find->sight.left) || isfinite(find->sight.top) || isfinite(find->sight.right) ||
            isfinite(find->sight.bottom);
@@ -125,7 +122,7 @@ static bool agree(const Seams *seams, const Find *a, const Find *b) {
 }
 
 static bool lies_in(const Find *part, const Find *whole) {
-    return area_of(intersect(part->detection.box, whole->detection.box)) > 0.8F * area_of(part->detection.box);
+    return box_area(intersect(part->detection.box, whole->detection.box)) > 0.8F * box_area(part->detection.box);
 }
 
 // The higher score, and the earlier among equals.
@@ -142,7 +139,7 @@ static Find *best_in_view(const Seams *seams, int view, const Find *leader, Test
             other = other->owner;
         if (!other->settled && other->detection.class_index == leader->detection.class_index &&
             (other->view != leader->view || other->joined || leader->joined) &&
-            area_of(intersect(other->detection.box, leader->detection.box)) > 0 && (!best || is_better(other, best)) &&
+            box_area(intersect(other->detection.box, leader->detection.box)) > 0 && (!best || is_better(other, best)) &&
             test(seams, leader, other))
             best = other;
     }

@@ -22,15 +22,8 @@ enum { LOCK_TRIES = 10, LOCK_PAUSE_MICROSECONDS = 50000, MOST_STARTING_BYTES = 1
 static const char *const own_outputs[] = {RECIPE_FILE,  SPLIT_FILE,   ANCHORS_FILE, LATENCY_FILE,
                                           READING_FILE, SKIPPED_FILE, NULL};
 
-static bool holds(const char *folder, const char *name) {
-    char *path = path_join(folder, name);
-    bool exists = file_exists(path);
-    free(path);
-    return exists;
-}
-
 bool run_is_starting(const char *folder) {
-    return holds(folder, STARTING_FILE);
+    return folder_has_file(folder, STARTING_FILE);
 }
 
 // Refuses a file that exists, or with `clear` removes it.
@@ -121,7 +114,7 @@ static bool check_inputs(const char *path, const char *inputs, Error *error) {
 
 bool run_recall(RunRequest *request, Error *error) {
     bool starting = run_is_starting(request->folder);
-    if (!starting && (holds(request->folder, request->outputs[0]) || !run_claim(request, false, error)))
+    if (!starting && (folder_has_file(request->folder, request->outputs[0]) || !run_claim(request, false, error)))
         return run_read_recipe(request, &request->recipe, error);
     request->resume = false;
     char *path = path_join(request->folder, STARTING_FILE), *inputs = print_inputs(request);

@@ -1,4 +1,5 @@
 // The rules for boxes that all label formats share: which frame they were drawn in, and what is dropped or clipped.
+#include "base/box.h"
 #include "base/memory.h"
 #include "data/readers/reading.h"
 
@@ -96,10 +97,6 @@ static bool settle_frame(Entry *entry, LabelledOn labelled_on, const char *old_t
     return true;
 }
 
-static float area_of(Box box) {
-    return fmaxf(box.right - box.left, 0) * fmaxf(box.bottom - box.top, 0);
-}
-
 static void report_box(const Entry *entry, const Mark *mark, ProblemKind kind, const char *state, Problems *problems) {
     Box box = mark->label.box;
     problem_add(problems, kind, entry->label_file, mark->line, "the box from (%g, %g) to (%g, %g) %s (%d x %d)",
@@ -110,20 +107,19 @@ static bool settle_box(Entry *entry, Mark *mark, Problems *problems) {
     Box given = mark->label.box;
     Box box = {fminf(given.left, given.right), fminf(given.top, given.bottom), fmaxf(given.left, given.right),
                fmaxf(given.top, given.bottom)};
-    Box inside = {fmaxf(box.left, 0), fmaxf(box.top, 0), fminf(box.right, (float)entry->header.width),
-                  fminf(box.bottom, (float)entry->header.height)};
-    if (area_of(box) == 0) {
+    Box inside = box_clip(box, entry->header.width, entry->header.height);
+    if (box_area(box) == 0) {
         report_box(entry, mark, WARNING_BOX_EMPTY, "covers none of the image", problems);
         return false;
     }
-    if (area_of(inside) == 0) {
+    if (box_area(inside) == 0) {
         report_box(entry, mark, FAULT_BOX_OUTSIDE, "is outside the image", problems);
         entry->refused = true;
         return false;
     }
     if (given.left > given.right || given.top > given.bottom)
         report_box(entry, mark, WARNING_BOX_REVERSED, "runs backwards in the image", problems);
-    if (area_of(inside) < area_of(box) / 2)
+    if (box_area(inside) < box_area(box) / 2)
         report_box(entry, mark, WARNING_BOX_CLIPPED, "is mostly outside the image", problems);
     mark->label.box = inside;
     return true;

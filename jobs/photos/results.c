@@ -3,11 +3,11 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "data/table.h"
 
 #include <ctype.h>
-#include <glib.h>
 #include <jansson.h>
 #include <stdint.h>
 #include <string.h>
@@ -75,10 +75,10 @@ void result_folder_close(ResultFolder *results) {
 
 // Returns how many requests for the name came before. Case is ignored, as memory cards ignore it.
 static int request_name(ResultFolder *results, const char *name) {
-    char *key = g_ascii_strdown(name, -1);
+    char *key = text_lower(name);
     int before = (int)json_integer_value(json_object_get(results->requests, key));
     json_object_set_new_nocheck(results->requests, key, json_integer(before + 1));
-    g_free(key);
+    free(key);
     return before;
 }
 
