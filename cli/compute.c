@@ -50,7 +50,11 @@ bool compute_open(Compute *compute, Error *error) {
     Device *device = compute->device = open_device(compute, error);
     if (!device)
         return false;
-    const Type precisions[] = {device->precision, TYPE_F32, TYPE_BF16, TYPE_F16, device->precision};
+    const Type precisions[] = {[PRECISION_AUTO] = device->precision,
+                               [PRECISION_F32] = TYPE_F32,
+                               [PRECISION_BF16] = TYPE_BF16,
+                               [PRECISION_F16] = TYPE_F16,
+                               [PRECISION_INT8] = device->precision};
     compute->precision = precisions[compute->precision_choice];
     if (needs_int8(compute) && !device->takes_integers)
         return FAIL(error, "%s does not compute in int8, which takes an x86 CPU with AVX2 or later", device->name);

@@ -2,7 +2,10 @@
 #pragma once
 #include "data/split.h"
 
-#define COPY_KINDS "geometric|colour|mixed"
+#define COPY_GEOMETRIC "geometric"
+#define COPY_COLOUR "colour"
+#define COPY_MIXED "mixed"
+#define COPY_KINDS COPY_GEOMETRIC "|" COPY_COLOUR "|" COPY_MIXED
 
 // For each sample, the index of the original that it was made from, or its own. The caller frees the result.
 int *copies_find_originals(const Dataset *dataset);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/codec.h"
+#include "data/copies.h"
 #include "data/writer.h"
 #include "nn/backend/backend.h"
 
@@ -18,7 +19,8 @@ typedef struct {
 } Job;
 
 static const char *change_name(Change change) {
-    static const char *const names[] = {"geometric", "colour", "mixed"};
+    static const char *const names[] = {COPY_GEOMETRIC, COPY_COLOUR, COPY_MIXED};
+    _Static_assert(COUNT_OF(names) == CHANGE_KINDS, "splits know copies by these words, in COPY_KINDS");
     return names[change];
 }
 

@@ -56,7 +56,11 @@ static Device *open_device(const espalier_options *options) {
 
 static bool choose_precision(espalier_detector *detector, espalier_precision choice, const char *path) {
     const Device *device = detector->device;
-    const Type types[] = {device->precision, TYPE_F32, TYPE_BF16, TYPE_F16, device->precision};
+    const Type types[] = {[ESPALIER_PRECISION_AUTO] = device->precision,
+                          [ESPALIER_PRECISION_F32] = TYPE_F32,
+                          [ESPALIER_PRECISION_BF16] = TYPE_BF16,
+                          [ESPALIER_PRECISION_F16] = TYPE_F16,
+                          [ESPALIER_PRECISION_INT8] = device->precision};
     detector->options.precision = types[choice];
     if (choice == ESPALIER_PRECISION_INT8 ? !device->takes_integers : !device->supports(device, types[choice]))
         return FAIL(scope_error(), "%s does not compute in %s; use ESPALIER_PRECISION_AUTO", device->name,

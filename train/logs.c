@@ -12,9 +12,10 @@
 
 enum { MOST_LOG_BYTES = 64 << 20 };
 
-static const char *const measure_names[MEASURE_COUNT] = {
-    "box_loss", "object_loss", "class_loss",   "precision",    "recall",          "map50",
-    "map50_95", "rate",        "small_gammas", "val_box_loss", "val_object_loss", "val_class_loss"};
+static const char *const measure_names[] = {"box_loss",     "object_loss",  "class_loss",      "precision",
+                                            "recall",       "map50",        "map50_95",        "rate",
+                                            "small_gammas", "val_box_loss", "val_object_loss", "val_class_loss"};
+_Static_assert(COUNT_OF(measure_names) == MEASURE_COUNT, "each measure has a column");
 
 // Takes over the heading.
 static bool start_file(const char *folder, const char *name, GString *heading, int epochs, Error *error) {

@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+_Static_assert(MOST_SUBJECTS == 8, "REPORT_FILES lists each subject's files");
+
 enum { HALF_PAGE = 700 }; // a figure with a side of more points stands alone, at its own size
 
 bool board_clear(const Board *board, Error *error) {

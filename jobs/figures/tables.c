@@ -17,6 +17,7 @@ static const char *const score_names[] = {"precision", "recall", "F1", "mAP50", 
 
 static void add_scores(Page *page, const Scores *scores) {
     const double values[] = {scores->precision, scores->recall, scores->f1, scores->map50, scores->map50_95};
+    _Static_assert(COUNT_OF(values) == COUNT_OF(score_names), "each score has a heading");
     for (int i = 0; i < COUNT_OF(values); i++)
         page_text(page, "td", "%.3f", values[i]);
 }

@@ -5,8 +5,9 @@
 #include <math.h>
 
 static void add_stores(Trial *trial, const Case *entry) {
-    static const char *const names[STORE_COUNT] = {"values",  "gradients", "accumulated", "velocity",
-                                                   "squares", "average",   "penalty"};
+    static const char *const names[] = {"values",  "gradients", "accumulated", "velocity",
+                                        "squares", "average",   "penalty"};
+    _Static_assert(COUNT_OF(names) == STORE_COUNT, "each store has a name");
     Context *context = &trial->context;
     size_t channels = ROUND_UP(entry->shape.channels, PARAMETER_ALIGNMENT);
     context->group_ends[GROUP_WEIGHTS] = shape_rows(entry->shape) * channels;

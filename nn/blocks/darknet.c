@@ -62,6 +62,7 @@ static Activation activation_of(Builder *builder, Activation otherwise) {
     static const char *const words[] = {"linear", "leaky", "mish", "swish", "logistic", "relu"};
     static const Activation meanings[] = {ACTIVATION_LINEAR, ACTIVATION_LEAKY,   ACTIVATION_MISH,
                                           ACTIVATION_SILU,   ACTIVATION_SIGMOID, ACTIVATION_RELU};
+    _Static_assert(COUNT_OF(words) == COUNT_OF(meanings), "each word has a meaning");
     int choice = NONE;
     Error later;
     if (!cfg_choice(builder->section, "activation", words, COUNT_OF(words), &choice,
