@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <glib.h>
 #include <omp.h>
+#include <stdio.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -57,6 +58,8 @@ static void ignore_line(const char *line, void *context) {
 
 bool launch_join(bool shares, int count, char **words, Error *error) {
     int processes = launched_count();
+    if (processes > 1)
+        setlinebuf(stderr); // or the launcher mixes the parts of their lines
     if (processes > 1 && !shares)
         log_warning("%s cannot share its work among processes, so this one runs on its own", words[0]);
     if (!processes || !shares)
