@@ -162,15 +162,17 @@ static bool take_steps(Team *team, void *argument, Error *error) {
     options.teacher = trial->teacher;
     options.distill = (DistillSettings){1, 2, 3};
     options.sharing = team ? (Sharing){team, trial->batch, true} : (Sharing){0};
-    // Only the leader starts from the right values.
+    // Only the leader starts from the right values and loss scale.
+    bool follows = team && team->rank > 0;
     Model *start = model_copy(trial->model);
-    if (team && team->rank > 0)
+    if (follows)
         model_initialize(start, 1);
     Device *device = trial->open(team, error);
     Engine *engine = device ? engine_create(device, start, &options, error) : NULL;
     StepSettings step = {
         .restart = true, .apply = true, .rates = {1e-3f, 1e-3f, 1e-3f}, .momentum = 0.5f, .clip = 1e9f};
-    bool ok = engine && (!team || engine_follow_leader(engine, error)) && engine_set_step(engine, &step, error);
+    bool ok = engine && engine_write_totals(engine, &(Totals){.loss_scale = follows ? 1 : 4}, error) &&
+              (!team || engine_follow_leader(engine, error)) && engine_set_step(engine, &step, error);
     for (int i = 0; ok && i < STEPS; i++)
         ok = feed(engine, share, i, error) && engine_run(engine, error);
     ok = ok && read_results(trial, team, engine, error);
