@@ -16,6 +16,10 @@ void log_set_listener(void (*listener)(const char *line, void *context), void *c
     thread_context = context;
 }
 
+void log_ignore(const char *line, void *context) {
+    (void)line, (void)context;
+}
+
 static void write_line(const char *prefix, const char *format, va_list arguments) {
     if (thread_listener) {
         char line[2048];

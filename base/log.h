@@ -6,6 +6,7 @@ void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 // This thread's notes and warnings go to the listener instead, until it is NULL again.
 void log_set_listener(void (*listener)(const char *line, void *context), void *context);
+void log_ignore(const char *line, void *context); // a listener that drops them
 
 // Redraws one line in place, on a terminal only; the next note or warning erases it.
 void log_progress(double fraction, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,21 +1,9 @@
 #include "base/names.h"
 
-#include "base/memory.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <glib.h>
-
-void names_take(Names *names, char *name) {
-    APPEND(names->items, names->count, name);
-}
-
-void names_free(Names *names) {
-    for (int i = 0; i < names->count; i++)
-        free(names->items[i]);
-    free(names->items);
-    *names = (Names){0};
-}
 
 char *text_plain_spaces(char *text) {
     char *end = text;

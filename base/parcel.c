@@ -6,19 +6,21 @@
 
 enum { ALIGNMENT = 8 };
 
+static GString *bytes_of(Parcel *parcel) {
+    if (!parcel->bytes)
+        parcel->bytes = g_string_new(NULL);
+    return parcel->bytes;
+}
+
+void parcel_free(Parcel *parcel) {
+    if (parcel->bytes)
+        g_string_free(parcel->bytes, true);
+}
+
 void parcel_put(Parcel *parcel, const void *value, size_t size) {
-    if (!size)
-        return;
-    size_t end = parcel->size + ROUND_UP(size, ALIGNMENT);
-    if (end > parcel->room) {
-        parcel->room = GREATER(end, 2 * parcel->room);
-        parcel->bytes = realloc(parcel->bytes, parcel->room); // NOLINT(bugprone-suspicious-realloc-usage)
-        if (!parcel->bytes)
-            out_of_memory();
-    }
-    memset(parcel->bytes + end - ALIGNMENT, 0, ALIGNMENT);
-    memcpy(parcel->bytes + parcel->size, value, size);
-    parcel->size = end;
+    static const char padding[ALIGNMENT];
+    g_string_append_len(bytes_of(parcel), value, (gssize)size);
+    g_string_append_len(parcel->bytes, padding, (gssize)(ROUND_UP(size, ALIGNMENT) - size));
 }
 
 void parcel_put_text(Parcel *parcel, const char *text) {
@@ -26,18 +28,17 @@ void parcel_put_text(Parcel *parcel, const char *text) {
 }
 
 void parcel_broadcast(Team *team, int from, Parcel *parcel) {
-    team->broadcast(team, from, &parcel->size, sizeof parcel->size);
-    if (team->rank != from)
-        parcel->bytes = allocate(parcel->size, 1);
-    team->broadcast(team, from, parcel->bytes, parcel->size);
+    size_t size = bytes_of(parcel)->len;
+    team->broadcast(team, from, &size, sizeof size);
+    team->broadcast(team, from, g_string_set_size(parcel->bytes, size)->str, size);
 }
 
 void *parcel_take(Parcel *parcel, size_t size) {
-    char *value = parcel->bytes + parcel->taken;
+    char *value = parcel->bytes->str + parcel->taken;
     parcel->taken += ROUND_UP(size, ALIGNMENT);
     return value;
 }
 
 char *parcel_take_text(Parcel *parcel) {
-    return parcel_take(parcel, strlen(parcel->bytes + parcel->taken) + 1);
+    return parcel_take(parcel, strlen(parcel->bytes->str + parcel->taken) + 1);
 }

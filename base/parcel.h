@@ -1,12 +1,16 @@
 // Values that one process of a team sends to the others in one piece. All run the same program, so structs go as they
-// are. A parcel starts zeroed, and its owner frees the bytes.
+// are. A parcel starts zeroed, and is freed by parcel_free.
 #pragma once
 #include "base/team.h"
 
+#include <glib.h>
+
 typedef struct {
-    char *bytes;
-    size_t size, room, taken;
+    GString *bytes;
+    size_t taken;
 } Parcel;
+
+void parcel_free(Parcel *parcel);
 
 void parcel_put(Parcel *parcel, const void *value, size_t size);
 void parcel_put_text(Parcel *parcel, const char *text);

@@ -52,10 +52,6 @@ static bool check_alike(int count, char **words, Error *error) {
                        "start separate runs without mpirun");
 }
 
-static void ignore_line(const char *line, void *context) {
-    (void)line, (void)context;
-}
-
 bool launch_join(bool shares, int count, char **words, Error *error) {
     int processes = launched_count();
     if (processes > 1)
@@ -75,7 +71,7 @@ bool launch_join(bool shares, int count, char **words, Error *error) {
     bool ok = processes == 1 || (open_team(path, processes, error) && check_alike(count, words, error));
     free(path);
     if (launch_is_follower())
-        log_set_listener(ignore_line, NULL); // the leader says the same
+        log_set_listener(log_ignore, NULL); // the leader says the same
     return ok;
 }
 

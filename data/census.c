@@ -1,13 +1,10 @@
 #include "data/census.h"
 
+#include "base/box.h"
 #include "base/memory.h"
+#include "base/order.h"
 
 #include <math.h>
-
-static int compare_floats(const void *first, const void *second) {
-    float a = *(const float *)first, b = *(const float *)second;
-    return (a > b) - (a < b);
-}
 
 Census census_take(const Dataset *dataset) {
     Census census = {.classes = NEW(ClassCensus, dataset->class_count)};
@@ -25,8 +22,7 @@ Census census_take(const Dataset *dataset) {
             last_image[label->class_index] = i + 1;
             counts->difficult += label->difficult || label->crowd;
             counts->split_boxes[sample->split]++;
-            APPEND(sides[label->class_index], counts->boxes,
-                   sqrtf((label->box.right - label->box.left) * (label->box.bottom - label->box.top)));
+            APPEND(sides[label->class_index], counts->boxes, sqrtf(box_area(label->box)));
         }
     }
     for (int i = 0; i < dataset->class_count; i++) {

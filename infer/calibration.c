@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/order.h"
 #include "base/random.h"
 #include "infer/engine_pool.h"
 
@@ -174,10 +175,6 @@ static bool observe_all(Device *device, Type precision, const Model *model, cons
     free(paths);
     engine_pool_clear(&pool);
     return ok;
-}
-
-static int compare_floats(const void *a, const void *b) {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
 static float median_high(const Record *record) {

@@ -284,7 +284,7 @@ static void gather_reports(Run *run, Team *team) {
             int count = *PARCEL_TAKE(&other, int, 1);
             score_image(run, evaluator->items[i].sample, (Detections){PARCEL_TAKE(&other, Detection, count), count});
         }
-        free(other.bytes);
+        parcel_free(&other);
     }
     team->sum(team, run->losses, COUNT_OF(run->losses));
 }
@@ -322,7 +322,7 @@ bool evaluator_run(Evaluator *evaluator, const float *values, Evaluation *evalua
         *evaluation = scorer_evaluate(scorer);
         memcpy(evaluation->losses, run.losses, sizeof run.losses);
     }
-    free(run.report.bytes);
+    parcel_free(&run.report);
     free(run.found);
     free(run.photos);
     scorer_free(scorer);

@@ -56,10 +56,6 @@ static void escape(void) {
     longjmp(*way_out, 1);
 }
 
-static void ignore_line(const char *line, void *context) {
-    (void)line, (void)context;
-}
-
 static espalier_status attempt(Ledger *ledger, espalier_status (*task)(void *context), void *context) {
     jmp_buf start;
     way_out = &start;
@@ -79,7 +75,7 @@ espalier_status scope_run(const Scope *scope, espalier_status (*task)(void *cont
     omp_set_num_threads(scope->threads);
     omp_set_dynamic(0);
     set_default_modes();
-    log_set_listener(scope->log ? scope->log : ignore_line, scope->log_context);
+    log_set_listener(scope->log ? scope->log : log_ignore, scope->log_context);
     memory_set_escape(escape);
     ledger_use(scope->ledger);
 

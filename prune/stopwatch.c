@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/order.h"
 #include "base/random.h"
 #include "infer/detector.h"
 
@@ -48,12 +49,8 @@ bool stopwatch_time(Engine *engine, double *milliseconds, Error *error) {
     return ok;
 }
 
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 double stopwatch_quantile(double *times, int count, double share) {
-    qsort(times, count, sizeof *times, compare_times);
+    qsort(times, count, sizeof *times, compare_doubles);
     double place = share * GREATER(count - 1, 0);
     return (times[(int)floor(place)] + times[(int)ceil(place)]) / 2;
 }

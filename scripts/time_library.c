@@ -1,15 +1,12 @@
 // Times espalier_detect on BGR frames of usual sizes:  make build/time_library && build/time_library MODEL
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/order.h"
 #include "include/espalier.h"
 
 #include <stdio.h>
 
 enum { RUNS = 51, FRAMES = 4, FRAME_BYTES = 1920 * 1080 * 3 }; // several frames, so that none stays in the near caches
-
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 static espalier_status time_size(espalier_detector *detector, const uint8_t *frames, int width, int height) {
     double times[RUNS];
@@ -23,7 +20,7 @@ static espalier_status time_size(espalier_detector *detector, const uint8_t *fra
         times[i] = 1000 * (clock_seconds() - start);
     }
     double first = times[0];
-    qsort(times, RUNS, sizeof *times, compare_times);
+    qsort(times, RUNS, sizeof *times, compare_doubles);
     printf("%4d x %4d: median %.2f ms, first %.1f ms\n", width, height, times[RUNS / 2], first);
     return ESPALIER_OK;
 }

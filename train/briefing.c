@@ -75,7 +75,7 @@ void briefing_give(const Workshop *workshop, const Model *model, const Recipe *r
     if (workshop->teacher)
         put_model(&parcel, workshop->teacher);
     parcel_broadcast(workshop->team, 0, &parcel);
-    free(parcel.bytes);
+    parcel_free(&parcel);
 }
 
 bool briefing_take(Briefing *briefing, const Workshop *own, Error *error) {
@@ -101,6 +101,6 @@ void briefing_free(Briefing *briefing) {
     model_free(briefing->model);
     model_free(briefing->teacher);
     free(briefing->dataset.class_names);
-    free(briefing->parcel.bytes);
+    parcel_free(&briefing->parcel);
     *briefing = (Briefing){0};
 }

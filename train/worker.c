@@ -32,7 +32,7 @@ bool worker_open(Worker *worker, const Workshop *workshop, Model *model, const R
     give_order(worker, (Order){.kind = ORDER_OPEN});
     if (leads_a_team(worker))
         briefing_give(workshop, model, recipe);
-    worker->class_map =
+    int *class_map =
         dataset_match_classes(workshop->training.dataset, model->class_names, model->graph.heads.class_count);
     EvaluatorOptions evaluation = workshop_evaluation(workshop, recipe->size);
     LossSettings loss = recipe_loss(recipe, &model->graph.heads, recipe->size);
@@ -43,10 +43,11 @@ bool worker_open(Worker *worker, const Workshop *workshop, Model *model, const R
                              .seed = (uint64_t)recipe->seed,
                              .threads = workshop->threads,
                              .cache_bytes = workshop->cache_bytes - evaluation.cache_bytes,
-                             .class_map = worker->class_map,
+                             .class_map = class_map,
                              .stretch_width = model->stretch_width,
                              .stretch_height = model->stretch_height};
     worker->loader = loader_create(&workshop->training, &loading);
+    free(class_map);
     if (!freeze_layers(model, recipe->freeze, error) ||
         !stepper_open(&worker->stepper, workshop, model, recipe,
                       loader_most_targets(worker->loader, &recipe->augmentation), error))
@@ -64,7 +65,6 @@ void worker_close(Worker *worker) {
     evaluator_free(worker->evaluator);
     stepper_close(&worker->stepper);
     loader_free(worker->loader);
-    free(worker->class_map);
     *worker = (Worker){0};
 }
 

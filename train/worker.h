@@ -8,7 +8,6 @@ typedef struct {
     Team *team;
     Model *model; // validation scores its values
     const Recipe *recipe;
-    int *class_map;
     Loader *loader;
     Stepper stepper;
     Evaluator *evaluator;

@@ -2,16 +2,12 @@
 
 #include "base/files.h"
 #include "base/memory.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "nn/graph/cfg.h"
 
 #include <dirent.h>
 #include <string.h>
-
-typedef struct {
-    char **items;
-    int count;
-} Names;
 
 char *cfg_shipped_folder(void) {
     // As installed; and in a build folder or the bundle.
@@ -70,7 +66,7 @@ static Names list_shipped(CfgKind kind) {
     for (const struct dirent *entry; stream && (entry = readdir(stream));) {
         char *path = path_join(folder, entry->d_name);
         if (is_of_kind(path, kind))
-            APPEND(names.items, names.count, path_stem(path));
+            names_take(&names, path_stem(path));
         free(path);
     }
     if (stream)
@@ -81,12 +77,6 @@ static Names list_shipped(CfgKind kind) {
     return names;
 }
 
-static void free_names(Names names) {
-    for (int i = 0; i < names.count; i++)
-        free(names.items[i]);
-    free(names.items);
-}
-
 char *cfg_shipped_names(CfgKind kind) {
     Names names = list_shipped(kind);
     char *text = text_copy("");
@@ -95,7 +85,7 @@ char *cfg_shipped_names(CfgKind kind) {
         text = text_format("%s %s", before, names.items[i]);
         free(before);
     }
-    free_names(names);
+    names_free(&names);
     return text;
 }
 
@@ -107,7 +97,7 @@ char *cfg_suggest(const char *name, CfgKind kind) {
                      ? text_format("; did you mean %s? 'espalier --help' lists the built-in names", nearest)
                      : text_copy("");
     free(stem);
-    free_names(names);
+    names_free(&names);
     return text;
 }
 
